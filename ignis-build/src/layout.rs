@@ -1,0 +1,116 @@
+//! The ways that installers, distributions, conda and wheels lay a toolkit out on disk.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use crate::version::Release;
+use crate::{Toolkit, Version};
+
+/// CUDA 12's wheels have a folder each; from 13 they share one, named `cu13`.
+const WHEELS: [&str; 5] = ["cuda_runtime", "cublas", "cuda_nvrtc", "cuda_nvcc", "cuda_cccl"];
+
+/// Every toolkit that `dir` holds, supported or not.
+pub(crate) fn toolkits_in(dir: &Path) -> Vec<Toolkit> {
+    let wheel_parent = dir.parent().filter(|_| dir.ends_with(WHEELS[0]));
+    if let Some(nvidia) = wheel_parent {
+        return split_wheels(dir, nvidia);
+    }
+    let mut found = prefix(dir, dir);
+    if found.is_empty() {
+        let pythons = children(&dir.join("lib"), "python");
+        let sites = pythons.iter().map(|python| python.join("site-packages/nvidia"));
+        for nvidia in [dir.to_owned(), dir.join("nvidia")].into_iter().chain(sites) {
+            let shared =
+                children(&nvidia, "cu").into_iter().filter(|d| !numbers(d, "cu").is_empty());
+            found.extend(shared.flat_map(|wheel| prefix(dir, &wheel)));
+            found.extend(split_wheels(dir, &nvidia));
+        }
+    }
+    found
+}
+
+/// The entries of `dir` whose names start with `start`, in order.
+pub(crate) fn children(dir: &Path, start: &str) -> Vec<PathBuf> {
+    let entries = fs::read_dir(dir).into_iter().flatten().flatten();
+    let mut paths: Vec<_> = entries
+        .filter(|entry| entry.file_name().as_encoded_bytes().starts_with(start.as_bytes()))
+        .map(|entry| entry.path())
+        .collect();
+    paths.sort();
+    paths
+}
+
+/// The dotted numbers that end a file's name, after `start`; none if anything else is there.
+pub(crate) fn numbers(path: &Path, start: &str) -> Vec<u32> {
+    let rest = path.file_name().and_then(|name| name.to_str()?.strip_prefix(start));
+    rest.and_then(|rest| rest.split('.').map(|n| n.parse().ok()).collect()).unwrap_or_default()
+}
+
+fn prefix(root: &Path, dir: &Path) -> Vec<Toolkit> {
+    let arch = std::env::var("CARGO_CFG_TARGET_ARCH");
+    let arch = arch.as_deref().unwrap_or(std::env::consts::ARCH);
+    let mut bases = vec![dir.join(format!("targets/{arch}-linux"))];
+    if arch == "aarch64" {
+        bases.push(dir.join("targets/sbsa-linux"));
+    }
+    bases.push(dir.to_owned());
+    let libs = [format!("lib/{arch}-linux-gnu"), "lib64".into(), "lib".into()];
+    let libs = bases.iter().flat_map(|base| libs.iter().map(|lib| base.join(lib)));
+    assemble(root, bases.iter().map(|base| base.join("include")), libs)
+}
+
+fn split_wheels(root: &Path, nvidia: &Path) -> Vec<Toolkit> {
+    let each = |folder| WHEELS.iter().map(move |wheel| nvidia.join(wheel).join(folder));
+    assemble(root, each("include"), each("lib"))
+}
+
+/// One toolkit for each major version of libcudart in `libs`.
+fn assemble(
+    root: &Path,
+    includes: impl Iterator<Item = PathBuf>,
+    libs: impl Iterator<Item = PathBuf>,
+) -> Vec<Toolkit> {
+    let lib_dirs = distinct_dirs(libs);
+    let versions_of = |start: &str| -> Vec<Vec<u32>> {
+        let files = lib_dirs.iter().flat_map(|dir| children(dir, start));
+        files.filter(|file| file.is_file()).map(|file| numbers(&file, start)).collect()
+    };
+    let mut names = versions_of("libcudart.so.");
+    let mut majors: Vec<u32> = names.iter().filter_map(|name| name.first().copied()).collect();
+    majors.sort_unstable();
+    majors.dedup();
+    if majors.is_empty() {
+        return Vec::new();
+    }
+    names.extend(versions_of("libnvrtc-builtins.so."));
+    let include_dirs = distinct_dirs(includes.flat_map(|dir| [dir.clone(), dir.join("cccl")]));
+    let headers = include_dirs.iter().find_map(|dir| header_version(dir));
+
+    let toolkit = |major| {
+        let named = names.iter().filter(|n| n.len() > 1 && n[0] == major).map(|n| n[1]).max();
+        // With neither headers nor a full file name the minor is unknown: let the linker judge.
+        let version = (headers.filter(|version| version.major() == major))
+            .or(named.map(|minor| Version::new(major, minor)))
+            .or(Release::of(major).map(|release| release.oldest))
+            .unwrap_or(Version::new(major, 0));
+        let foreign_headers = headers.is_some_and(|version| version.major() != major);
+        let include_dirs = if foreign_headers { Vec::new() } else { include_dirs.clone() };
+        Toolkit { root: root.to_owned(), version, include_dirs, lib_dirs: lib_dirs.clone() }
+    };
+    majors.into_iter().map(toolkit).collect()
+}
+
+/// The folders that exist, once each: `lib64` is often a link to `targets/x86_64-linux/lib`.
+fn distinct_dirs(dirs: impl Iterator<Item = PathBuf>) -> Vec<PathBuf> {
+    let mut seen = std::collections::HashSet::new();
+    dirs.filter(|dir| dir.is_dir() && dir.canonicalize().is_ok_and(|real| seen.insert(real)))
+        .collect()
+}
+
+fn header_version(include: &Path) -> Option<Version> {
+    let header = fs::read(include.join("cuda_runtime_api.h")).ok()?;
+    String::from_utf8_lossy(&header).lines().find_map(|line| {
+        let number = line.strip_prefix("#define CUDART_VERSION")?.split_whitespace().next()?;
+        number.parse().ok().map(Version::decode)
+    })
+}

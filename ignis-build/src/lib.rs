@@ -1,0 +1,33 @@
+//! Finds the CUDA toolkit that ignis builds against, and gives binaries an rpath to it.
+//!
+//! `cargo run` and `cargo test` need nothing from this crate. For a binary that also runs on its
+//! own, with the toolkit outside the loader's path, call [`rpath`] in `main` of your `build.rs`:
+//!
+//! ```no_run
+//! ignis_build::rpath();
+//! ```
+//!
+//! [`Toolkit::find`] is the search that the `-sys` crates use. Nothing here downloads.
+
+mod driver;
+mod error;
+mod layout;
+mod link;
+mod search;
+mod stub;
+mod toolkit;
+mod version;
+
+pub use error::Error;
+pub use link::rpath;
+pub use toolkit::Toolkit;
+pub use version::Version;
+
+/// For ignis's own build scripts and xtask. It may change in any release.
+#[doc(hidden)]
+pub mod internal {
+    pub use crate::driver::driver_version;
+    pub use crate::link::{Library, link, link_driver};
+    pub use crate::search::{Environment, FETCH_STAMP, Found};
+    pub use crate::version::{Release, SUPPORTED};
+}

@@ -1,0 +1,184 @@
+//! What build scripts tell Cargo.
+
+use std::path::{Path, PathBuf};
+use std::{env, fs, io};
+
+use crate::layout::children;
+use crate::search::{Environment, FETCH_STAMP, WATCHED};
+use crate::version::SUPPORTED;
+use crate::{Error, Toolkit, stub};
+
+/// Makes this package's binaries find the toolkit's libraries when they run without Cargo.
+///
+/// Call it from `build.rs`. With no toolkit it does nothing, and linking explains what is missing.
+pub fn rpath() {
+    let Ok(toolkit) = find(&Environment::current()) else { return };
+    // NVRTC loads its builtins by itself, and only a DT_RPATH, not a DT_RUNPATH, reaches that far.
+    println!("cargo::rustc-link-arg=-Wl,--disable-new-dtags");
+    for dir in toolkit.lib_dirs() {
+        // `-Wl,` would split the folder's name at a comma.
+        println!("cargo::rustc-link-arg=-Xlinker");
+        println!("cargo::rustc-link-arg=-rpath={}", dir.display());
+    }
+}
+
+/// A library of the toolkit.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Library {
+    /// The runtime.
+    Cudart,
+    /// cuBLAS.
+    Cublas,
+    /// cuBLASLt.
+    CublasLt,
+    /// NVRTC.
+    Nvrtc,
+}
+
+impl Library {
+    /// Every library that ignis links from the toolkit.
+    pub const ALL: [Self; 4] = [Self::Cudart, Self::Cublas, Self::CublasLt, Self::Nvrtc];
+
+    /// The file name that a binary asks the loader for.
+    pub fn soname(self, toolkit: &Toolkit) -> String {
+        format!("lib{}.so.{}", self.name(), toolkit.version().major())
+    }
+
+    /// The library's file in `toolkit`.
+    pub fn path(self, toolkit: &Toolkit) -> Option<PathBuf> {
+        toolkit.lib_dirs().iter().map(|dir| dir.join(self.soname(toolkit))).find(|f| f.is_file())
+    }
+
+    fn name(self) -> &'static str {
+        match self {
+            Self::Cudart => "cudart",
+            Self::Cublas => "cublas",
+            Self::CublasLt => "cublasLt",
+            Self::Nvrtc => "nvrtc",
+        }
+    }
+
+    /// The files that the library itself loads.
+    fn companions(self, toolkit: &Toolkit) -> Vec<PathBuf> {
+        match self {
+            Self::Cublas => Self::CublasLt.path(toolkit).into_iter().collect(),
+            Self::Nvrtc => {
+                let dirs = toolkit.lib_dirs().iter();
+                dirs.flat_map(|dir| children(dir, "libnvrtc-builtins.so.")).collect()
+            }
+            Self::Cudart | Self::CublasLt => Vec::new(),
+        }
+    }
+}
+
+/// The whole build script of the `-sys` crate of `library`.
+///
+/// # Errors
+///
+/// If `OUT_DIR` cannot be written. A missing toolkit is left for the linker to report, so that
+/// `cargo check` and `cargo doc` work without one.
+pub fn link(library: Library) -> io::Result<()> {
+    let environment = Environment::current();
+    let found = find(&environment);
+    select_bindings(&found);
+    let out = link_dir()?;
+    let toolkit = match found {
+        Ok(toolkit) => toolkit,
+        // The crates that build on cudart-sys would only repeat its explanation.
+        Err(_) if env::var_os("DEP_IGNIS_CUDART_MAJOR").is_some() => return Ok(()),
+        Err(error) => return fail_at_link_time(&out, library, &error.to_string()),
+    };
+    let Some(file) = library.path(&toolkit) else {
+        rerun_always();
+        let (install, dir) = environment.install_command();
+        let choose = dir.map(|dir| format!("\nand set CUDA_HOME to {}", dir.display()));
+        let message = format!(
+            "the CUDA {} toolkit in {} has no {}. Add it there, or install a whole toolkit:\n  {install}{}",
+            toolkit.version(),
+            toolkit.root().display(),
+            library.soname(&toolkit),
+            choose.unwrap_or_default(),
+        );
+        return fail_at_link_time(&out, library, &message);
+    };
+    // Cargo puts a link folder on the loader's path only if it is under `target`. Links also keep
+    // the toolkit's folder, which may be `/usr/lib`, from shadowing other crates' libraries.
+    for file in library.companions(&toolkit).into_iter().chain([file]) {
+        let link = out.join(file.file_name().unwrap_or_default());
+        if !link.is_symlink() {
+            std::os::unix::fs::symlink(&file, link)?;
+        }
+    }
+    println!("cargo::rustc-link-lib=dylib:+verbatim={}", library.soname(&toolkit));
+    Ok(())
+}
+
+/// The whole build script of `cuda-driver-sys`, which links a stub so that it needs no driver.
+///
+/// # Errors
+///
+/// If the stub cannot be built.
+pub fn link_driver() -> io::Result<()> {
+    let bindings = select_bindings(&find(&Environment::current()));
+    let bindings = Path::new("src").join(bindings);
+    println!("cargo::rerun-if-changed={}", bindings.display());
+    let name = stub::build(&fs::read_to_string(bindings)?, &link_dir()?)?;
+    println!("cargo::rustc-link-lib=dylib:+verbatim={name}");
+    Ok(())
+}
+
+/// Searches, and has Cargo run the build script again when the answer may have changed.
+fn find(environment: &Environment) -> Result<Toolkit, Error> {
+    for variable in WATCHED {
+        println!("cargo::rerun-if-env-changed={variable}");
+    }
+    let found = environment.search().inspect_err(|_| rerun_always())?;
+    if env::var("CARGO_MANIFEST_LINKS").is_ok_and(|links| links == "ignis_cudart") {
+        for skipped in &found.skipped {
+            println!("cargo::warning=skipped a toolkit: {skipped}");
+        }
+    }
+    let cache = environment.cache_dir().filter(|cache| found.toolkit.root().starts_with(cache));
+    let stamp = cache.map(|cache| cache.join(FETCH_STAMP)).filter(|stamp| stamp.exists());
+    for file in Library::ALL.iter().filter_map(|l| l.path(&found.toolkit)).chain(stamp) {
+        println!("cargo::rerun-if-changed={}", file.display());
+    }
+    Ok(found.toolkit)
+}
+
+/// A toolkit may appear anywhere, and Cargo counts a file that does not exist as changed.
+fn rerun_always() {
+    println!("cargo::rerun-if-changed=waiting-for-a-cuda-toolkit");
+}
+
+fn select_bindings(found: &Result<Toolkit, Error>) -> String {
+    let major = found.as_ref().map_or(SUPPORTED[0].oldest, Toolkit::version).major();
+    let file = format!("cuda_{major}.rs");
+    println!("cargo::rustc-env=IGNIS_BINDINGS={file}");
+    println!("cargo::metadata=major={major}");
+    file
+}
+
+/// An empty folder on the link path: files left from another toolkit would still be loaded.
+fn link_dir() -> io::Result<PathBuf> {
+    let out = env::var_os("OUT_DIR").ok_or_else(|| io::Error::other("OUT_DIR is not set"))?;
+    let dir = Path::new(&out).join("lib");
+    if dir.exists() {
+        fs::remove_dir_all(&dir)?;
+    }
+    fs::create_dir(&dir)?;
+    println!("cargo::rustc-link-search=native={}", dir.display());
+    Ok(dir)
+}
+
+/// Links a script that fails with `message`, since Cargo hides the warnings of git dependencies.
+fn fail_at_link_time(out: &Path, library: Library, message: &str) -> io::Result<()> {
+    for line in message.lines() {
+        println!("cargo::warning={line}");
+    }
+    let name = format!("lib{}-missing.so", library.name());
+    // A linker script's strings have no escapes.
+    fs::write(out.join(&name), format!("ASSERT(0, \"{}\");\n", message.replace('"', "''")))?;
+    println!("cargo::rustc-link-lib=dylib:+verbatim={name}");
+    Ok(())
+}

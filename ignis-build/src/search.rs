@@ -1,0 +1,170 @@
+//! The order in which places are searched, as a function of an environment that tests can make up.
+
+use std::collections::HashMap;
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use crate::driver::driver_version;
+use crate::layout::{children, numbers, toolkits_in};
+use crate::version::Release;
+use crate::{Error, Toolkit, Version};
+
+/// The variables that steer the search, less `PATH`, which differs too often to rebuild on.
+pub(crate) const WATCHED: [&str; 5] =
+    ["CUDA_HOME", "CUDA_PATH", "CONDA_PREFIX", "VIRTUAL_ENV", "XDG_CACHE_HOME"];
+
+/// A file beside the fetched toolkits that each fetch rewrites, so that builds choose again.
+pub const FETCH_STAMP: &str = ".fetched";
+
+/// All that the search depends on, apart from the files.
+pub struct Environment {
+    /// The environment variables.
+    pub vars: HashMap<OsString, OsString>,
+    /// The folder that holds `usr` and `opt`.
+    pub system_root: PathBuf,
+    /// Gives the driver's CUDA version.
+    pub driver: Box<dyn Fn() -> Option<Version>>,
+    /// Gives the folders that `python3` imports from.
+    pub python_path: Box<dyn Fn() -> Vec<PathBuf>>,
+}
+
+/// The outcome of a search.
+#[derive(Debug)]
+pub struct Found {
+    /// The toolkit.
+    pub toolkit: Toolkit,
+    /// The kind of place it was in.
+    pub source: &'static str,
+    /// The unsupported toolkits that were passed over.
+    pub skipped: Vec<Error>,
+}
+
+type Place = (&'static str, fn(&Environment) -> Vec<PathBuf>);
+
+const PLACES: [Place; 4] = [
+    ("nvcc on PATH", Environment::nvcc_roots),
+    ("the conda environment", |env| env.path("CONDA_PREFIX").into_iter().collect()),
+    ("the Python environment", Environment::python_dirs),
+    ("the system folders", Environment::system_dirs),
+];
+const FETCHED: &str = "the fetched toolkits";
+
+impl Environment {
+    /// This process's environment.
+    pub fn current() -> Self {
+        Self {
+            vars: std::env::vars_os().collect(),
+            system_root: "/".into(),
+            driver: Box::new(driver_version),
+            python_path: Box::new(python_path),
+        }
+    }
+
+    /// The search of [`Toolkit::find`].
+    ///
+    /// # Errors
+    ///
+    /// As for [`Toolkit::find`].
+    pub fn search(&self) -> Result<Found, Error> {
+        for variable in ["CUDA_HOME", "CUDA_PATH"] {
+            let Some(dir) = self.path(variable) else { continue };
+            return match Toolkit::choose(&dir, toolkits_in(&dir), &self.driver) {
+                Ok(toolkit) => Ok(Found { toolkit, source: variable, skipped: Vec::new() }),
+                Err(Error::NotAToolkit { dir, .. }) => {
+                    Err(Error::NotAToolkit { dir, variable: Some(variable) })
+                }
+                Err(error) => Err(error),
+            };
+        }
+        let mut searched = vec!["CUDA_HOME and CUDA_PATH: not set".to_owned()];
+        let mut skipped = Vec::new();
+        let fetched: Place = (FETCHED, |env| env.cache_dir().into_iter().collect());
+        for (source, dirs) in PLACES.into_iter().chain([fetched]) {
+            let mut notes = Vec::new();
+            for dir in dirs(self) {
+                let candidates = if source == FETCHED {
+                    children(&dir, "cuda-").iter().flat_map(|dir| toolkits_in(dir)).collect()
+                } else {
+                    toolkits_in(&dir)
+                };
+                match Toolkit::choose(&dir, candidates, &self.driver) {
+                    Ok(toolkit) => return Ok(Found { toolkit, source, skipped }),
+                    Err(error @ Error::Unsupported { version, .. }) => {
+                        notes.push(format!("{} (CUDA {version}, not supported)", dir.display()));
+                        if !skipped.contains(&error) {
+                            skipped.push(error);
+                        }
+                    }
+                    Err(_) => notes.push(dir.display().to_string()),
+                }
+            }
+            let notes = if notes.is_empty() { "none".to_owned() } else { notes.join(", ") };
+            searched.push(format!("{source}: {notes}"));
+        }
+        Err(Error::NotFound { searched, install: self.install_command().0 })
+    }
+
+    /// The folder of the fetched toolkits, each in a `cuda-X.Y` of its own.
+    pub fn cache_dir(&self) -> Option<PathBuf> {
+        let xdg = self.var("XDG_CACHE_HOME").map(PathBuf::from).filter(|dir| dir.is_absolute());
+        Some(xdg.or_else(|| Some(self.path("HOME")?.join(".cache")))?.join("ignis/toolkits"))
+    }
+
+    /// A command that works in any folder and installs a toolkit where the search looks, and the
+    /// folder that it fills.
+    pub(crate) fn install_command(&self) -> (String, Option<PathBuf>) {
+        let release = Release::for_driver((self.driver)());
+        let dir = self.cache_dir().map(|cache| cache.join(format!("cuda-{}", release.oldest)));
+        let target = dir.as_ref().map_or_else(String::new, |dir| {
+            format!("--target '{}' ", dir.display().to_string().replace('\'', r"'\''"))
+        });
+        (format!("python3 -m pip install {target}'{}'", release.requirement(release.oldest)), dir)
+    }
+
+    fn var(&self, name: &str) -> Option<&OsString> {
+        self.vars.get(OsStr::new(name)).filter(|value| !value.is_empty())
+    }
+
+    fn path(&self, name: &str) -> Option<PathBuf> {
+        std::path::absolute(self.var(name)?).ok()
+    }
+
+    fn nvcc_roots(&self) -> Vec<PathBuf> {
+        let path = self.var("PATH").into_iter().flat_map(std::env::split_paths);
+        let nvcc =
+            path.filter(|dir| dir.is_absolute()).map(|d| d.join("nvcc")).find(|f| f.is_file());
+        let Some(nvcc) = nvcc else { return Vec::new() };
+        let files = nvcc.canonicalize().into_iter().chain([nvcc]);
+        let mut roots: Vec<_> =
+            files.filter_map(|f| f.ancestors().nth(2).map(Path::to_owned)).collect();
+        roots.dedup();
+        roots
+    }
+
+    fn python_dirs(&self) -> Vec<PathBuf> {
+        self.path("VIRTUAL_ENV").map_or_else(&self.python_path, |venv| vec![venv])
+    }
+
+    fn system_dirs(&self) -> Vec<PathBuf> {
+        let under = |dir| self.system_root.join(dir);
+        let mut versioned = children(&under("usr/local"), "cuda-");
+        versioned.sort_by_key(|dir| std::cmp::Reverse(numbers(dir, "cuda-")));
+        [vec![under("usr/local/cuda")], versioned, vec![under("opt/cuda"), under("usr")]].concat()
+    }
+}
+
+/// Only the interpreter knows its folders: `python3` may be a shim, as pyenv's is.
+fn python_path() -> Vec<PathBuf> {
+    let script = "import sys; print(*sys.path, sep='\\n')";
+    let output = Command::new("python3").args(["-c", script]).output();
+    let stdout = output.map(|output| output.stdout).unwrap_or_default();
+    let dirs = stdout.split(|&byte| byte == b'\n').map(|line| Path::new(OsStr::from_bytes(line)));
+    let holds_packages = |dir: &&Path| {
+        dir.ends_with("site-packages")
+            || dir.ends_with("dist-packages")
+            || dir.join("nvidia").is_dir()
+    };
+    dirs.filter(|dir| dir.is_absolute()).filter(holds_packages).map(Path::to_owned).collect()
+}

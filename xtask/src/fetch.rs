@@ -1,0 +1,133 @@
+//! Fetches NVIDIA's wheels into the user's cache folder.
+
+use std::fs::{self, File};
+use std::io;
+use std::os::fd::AsRawFd;
+use std::path::Path;
+use std::process::Command;
+
+use anyhow::{Context, Result, ensure};
+use ignis_build::internal::{
+    Environment, FETCH_STAMP, Library, Release, SUPPORTED, driver_version,
+};
+use ignis_build::{Toolkit, Version};
+
+/// Parses `--cuda`, so that a version without bindings is refused before any download.
+pub fn parse_version(text: &str) -> Result<Version, String> {
+    let numbers: Option<Vec<u32>> = text.split('.').map(|n| n.parse().ok()).collect();
+    let version = match numbers.as_deref() {
+        Some(&[major, minor]) => Version::new(major, minor),
+        Some(&[major]) => Release::of(major).map_or(Version::new(major, 0), |known| known.oldest),
+        _ => return Err("expected a version such as 12.4".into()),
+    };
+    if Release::supports(version) {
+        return Ok(version);
+    }
+    let known: Vec<_> = SUPPORTED.iter().map(|release| release.oldest.to_string()).collect();
+    Err(format!(
+        "the supported versions are {} and their later minors; a new major needs a line in \
+         ignis-build/src/version.rs",
+        known.join(", ")
+    ))
+}
+
+/// The fetched toolkit of `version`, or of the newest major that the driver supports.
+pub fn toolkit(version: Option<Version>) -> Result<Toolkit> {
+    let version = version.unwrap_or_else(|| Release::for_driver(driver_version()).oldest);
+    let release = Release::of(version.major()).context("this major version has no bindings")?;
+    let cache = Environment::current().cache_dir();
+    let cache = cache.context("there is no cache folder: set HOME or XDG_CACHE_HOME")?;
+    let dir = cache.join(format!("cuda-{version}"));
+    if let Ok(toolkit) = complete(&dir) {
+        return Ok(toolkit);
+    }
+
+    fs::create_dir_all(&cache).with_context(|| format!("cannot create {}", cache.display()))?;
+    let _lock = lock(&cache).with_context(|| format!("cannot lock {}", cache.display()))?;
+    if let Ok(toolkit) = complete(&dir) {
+        return Ok(toolkit);
+    }
+    eprintln!("Fetching CUDA {version} into {} (about 0.5 GB; 0.9 GB unpacked)", dir.display());
+    // The search never looks here, and only a whole toolkit is renamed to where it does.
+    let staging = cache.join(".partial");
+    remove(&staging)?;
+    let fetched = pip_install(&release.requirement(version), &staging).and_then(|()| {
+        complete(&staging.join("toolkit")).context("the wheels do not make a whole toolkit")?;
+        remove(&dir)?;
+        fs::rename(staging.join("toolkit"), &dir)?;
+        Ok(fs::write(cache.join(FETCH_STAMP), format!("{version}\n"))?)
+    });
+    remove(&staging)?;
+    fetched.with_context(|| format!("cannot fetch CUDA {version}"))?;
+    complete(&dir)
+}
+
+/// The libraries that `toolkit` lacks.
+pub fn missing_libraries(toolkit: &Toolkit) -> Vec<String> {
+    let missing = Library::ALL.into_iter().filter(|library| library.path(toolkit).is_none());
+    missing.map(|library| library.soname(toolkit)).collect()
+}
+
+fn complete(dir: &Path) -> Result<Toolkit> {
+    let toolkit = Toolkit::at(dir)?;
+    let missing = missing_libraries(&toolkit);
+    ensure!(missing.is_empty(), "{} has no {}", dir.display(), missing.join(" or "));
+    Ok(toolkit)
+}
+
+fn pip_install(requirement: &str, staging: &Path) -> Result<()> {
+    let scratch = staging.join("tmp");
+    fs::create_dir_all(&scratch)?;
+    let mut pip = Command::new("python3");
+    pip.args(["-m", "pip", "install", "--no-cache-dir", "--no-compile", "--no-user"])
+        .args(["--no-warn-conflicts", "--disable-pip-version-check", "--only-binary=:all:"])
+        .arg("--target")
+        .arg(staging.join("toolkit"))
+        .arg(requirement)
+        .env("TMPDIR", scratch)
+        .env("PIP_REQUIRE_VIRTUALENV", "false")
+        .env("PIP_ROOT_USER_ACTION", "ignore")
+        .stdout(io::stderr());
+    let status = outliving_interrupts(|| pip.status());
+    let status =
+        status.context("cannot run python3: install Python and pip (Debian: python3-pip)")?;
+    ensure!(
+        status.success(),
+        "pip failed ({status}), and nothing was kept. It needs pip (Debian: python3-pip), a way \
+         to PyPI, and 2 GB of free space; or set CUDA_HOME to an installed toolkit"
+    );
+    Ok(())
+}
+
+/// Lets Ctrl-C stop only the child, so that this process can clear up after it.
+fn outliving_interrupts<T>(wait_for_child: impl FnOnce() -> T) -> T {
+    // Unlike SIG_IGN, a handler is not inherited.
+    extern "C" fn carry_on(_: libc::c_int) {}
+    // SAFETY: the handler does nothing, which is sound at any point of the program.
+    let before = unsafe { libc::signal(libc::SIGINT, carry_on as *const () as libc::sighandler_t) };
+    let result = wait_for_child();
+    // SAFETY: this is the disposition that was in force before.
+    unsafe { libc::signal(libc::SIGINT, before) };
+    result
+}
+
+/// Waits for any other fetch to end. The lock lasts until the file is closed.
+fn lock(cache: &Path) -> io::Result<File> {
+    let file = File::create(cache.join(".lock"))?;
+    // SAFETY: the descriptor is open for as long as `file` lives.
+    let flock = |mode| unsafe { libc::flock(file.as_raw_fd(), mode) } == 0;
+    if !flock(libc::LOCK_EX | libc::LOCK_NB) {
+        eprintln!("Waiting for another fetch into {}", cache.display());
+        if !flock(libc::LOCK_EX) {
+            return Err(io::Error::last_os_error());
+        }
+    }
+    Ok(file)
+}
+
+fn remove(dir: &Path) -> Result<()> {
+    match fs::remove_dir_all(dir) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+        result => result.with_context(|| format!("cannot remove {}", dir.display())),
+    }
+}
