@@ -1,0 +1,227 @@
+use std::any::Any;
+use std::marker::PhantomData;
+use std::sync::Arc;
+
+use bytemuck::Pod;
+
+use super::allocation::layout_of;
+use super::{Allocation, DeviceSlice, SharedBuffer, Sharing};
+use crate::{DevicePtr, Error, MemoryResource, Refused, Result, Stream, UseTracker, resource};
+
+/// Device memory that belongs to one stream.
+///
+/// It keeps its stream and its resource alive, so drop order never matters, and it is freed in
+/// stream order, so it can be dropped while work on it is queued. Work on another stream is refused:
+/// use [`DeviceBuffer::move_to`] or [`DeviceBuffer::freeze`].
+pub struct DeviceBuffer<T> {
+    allocation: Arc<Allocation>,
+    len: usize,
+    element: PhantomData<fn() -> T>,
+}
+
+impl<T: Pod> DeviceBuffer<T> {
+    /// `len` zeros, from the device's current resource.
+    ///
+    /// # Errors
+    /// [`Error::OutOfMemory`] or [`Error::SizeOverflow`].
+    pub fn zeroed(stream: &Stream, len: usize) -> Result<Self> {
+        Self::zeroed_in(stream, len, resource::current(stream.device())?)
+    }
+
+    /// `len` zeros, from `resource`.
+    ///
+    /// # Errors
+    /// As [`DeviceBuffer::zeroed`], or if the resource cannot serve the stream's device.
+    pub fn zeroed_in(
+        stream: &Stream,
+        len: usize,
+        resource: Arc<dyn MemoryResource>,
+    ) -> Result<Self> {
+        // SAFETY: every element is written before the buffer is returned.
+        let mut buffer = unsafe { Self::uninit_in(stream, len, resource) }?;
+        buffer.fill(T::zeroed())?;
+        Ok(buffer)
+    }
+
+    /// A copy of `host`, from the device's current resource. Waits until the copy is done.
+    ///
+    /// # Errors
+    /// [`Error::OutOfMemory`], a fault on the stream, or [`Error::NotCapturable`].
+    pub fn from_host(stream: &Stream, host: &[T]) -> Result<Self> {
+        Self::from_host_in(stream, host, resource::current(stream.device())?)
+    }
+
+    /// A copy of `host`, from `resource`. Waits until the copy is done.
+    ///
+    /// # Errors
+    /// As [`DeviceBuffer::from_host`], or if the resource cannot serve the stream's device.
+    pub fn from_host_in(
+        stream: &Stream,
+        host: &[T],
+        resource: Arc<dyn MemoryResource>,
+    ) -> Result<Self> {
+        // SAFETY: every element is written before the buffer is returned.
+        let mut buffer = unsafe { Self::uninit_in(stream, host.len(), resource) }?;
+        buffer.copy_from_host(host)?;
+        Ok(buffer)
+    }
+
+    /// Room for `len` elements, from the device's current resource.
+    ///
+    /// # Errors
+    /// As [`DeviceBuffer::zeroed`].
+    ///
+    /// # Safety
+    /// Each element is written before it is read.
+    pub unsafe fn uninit(stream: &Stream, len: usize) -> Result<Self> {
+        // SAFETY: the caller's promise.
+        unsafe { Self::uninit_in(stream, len, resource::current(stream.device())?) }
+    }
+
+    /// Room for `len` elements, from `resource`.
+    ///
+    /// # Errors
+    /// As [`DeviceBuffer::zeroed_in`].
+    ///
+    /// # Safety
+    /// Each element is written before it is read.
+    #[inline]
+    pub unsafe fn uninit_in(
+        stream: &Stream,
+        len: usize,
+        resource: Arc<dyn MemoryResource>,
+    ) -> Result<Self> {
+        Ok(Self::over(Allocation::on_device::<T>(stream, len, resource)?, len))
+    }
+
+    /// Adopts another library's memory without copying it. Dropping the buffer waits for its work to
+    /// finish, then drops `owner`.
+    ///
+    /// # Errors
+    /// If `pointer` is not aligned for `T`, or is null with a length above 0.
+    ///
+    /// # Safety
+    /// `pointer` addresses `len` initialised elements that `stream`'s device can use, and that stay
+    /// valid while `owner` lives. Other accesses to them are ordered with `stream`, and none writes
+    /// once the buffer is frozen.
+    pub unsafe fn from_raw(
+        stream: &Stream,
+        pointer: *mut T,
+        len: usize,
+        owner: impl Any + Send + Sync,
+    ) -> Result<Self> {
+        let layout = layout_of::<T>(len)?;
+        let ptr = DevicePtr::new(pointer)
+            .filter(|_| pointer.is_aligned())
+            .or((len == 0).then(|| DevicePtr::dangling(layout.align())))
+            .ok_or_else(|| {
+                let name = std::any::type_name::<T>();
+                Error::InvalidArgument(format!("{pointer:p} is null, or not aligned for {name}"))
+            })?;
+        Ok(Self::over(Allocation::foreign(stream, ptr, Box::new(owner)), len))
+    }
+
+    #[inline]
+    pub(super) fn over(allocation: Allocation, len: usize) -> Self {
+        Self { allocation: Arc::new(allocation), len, element: PhantomData }
+    }
+
+    #[inline]
+    pub(super) fn view(&self) -> DeviceSlice<'_, T> {
+        DeviceSlice::whole(&self.allocation, self.len)
+    }
+
+    /// The allocation, unless a graph holds it too.
+    pub(super) fn sole_owner(&mut self) -> Result<&mut Allocation> {
+        Arc::get_mut(&mut self.allocation).ok_or(Error::HeldByGraph)
+    }
+
+    /// Changes the allocation, or hands the buffer back as it was.
+    fn change(
+        mut self,
+        how: impl FnOnce(&mut Allocation) -> Result<()>,
+    ) -> Result<Self, Refused<Self>> {
+        match self.sole_owner().and_then(how) {
+            Ok(()) => Ok(self),
+            Err(error) => Err(Refused::new(error, self)),
+        }
+    }
+
+    /// The resource that the memory came from; `None` after [`DeviceBuffer::from_raw`].
+    pub fn resource(&self) -> Option<&Arc<dyn MemoryResource>> {
+        self.allocation.resource()
+    }
+
+    /// Queues a copy into a new buffer of the same stream and resource.
+    ///
+    /// # Errors
+    /// [`Error::OutOfMemory`].
+    pub fn try_clone(&self) -> Result<Self> {
+        self.resized_copy(self.len)
+    }
+
+    /// Changes the length, keeping the elements that fit and adding zeros. The buffer moves to new
+    /// memory from its resource; after an error it is unchanged.
+    ///
+    /// # Errors
+    /// [`Error::OutOfMemory`], [`Error::HeldByGraph`] or [`Error::NotCapturable`].
+    pub fn resize(&mut self, len: usize) -> Result<()> {
+        if len != self.len {
+            self.sole_owner()?;
+            if self.stream().is_capturing() {
+                // The contents would be only in memory that nothing but the graph holds.
+                return Err(Error::NotCapturable { what: "resizing a buffer" });
+            }
+            *self = self.resized_copy(len)?;
+        }
+        Ok(())
+    }
+
+    fn resized_copy(&self, len: usize) -> Result<Self> {
+        let resource = self.allocation.resource_or_current()?;
+        // SAFETY: the copy and the fill write every element before the buffer is returned.
+        let mut copy = unsafe { Self::uninit_in(self.stream(), len, resource) }?;
+        let (mut kept, mut added) = copy.split_at_mut(len.min(self.len))?;
+        kept.copy_from(self.slice(..kept.len())?)?;
+        added.fill(T::zeroed())?;
+        Ok(copy)
+    }
+
+    /// Hands the buffer to another stream of its device, whose later work waits for what is queued
+    /// on this one. The host does not wait.
+    ///
+    /// # Errors
+    /// [`Error::DeviceMismatch`] or [`Error::HeldByGraph`], with the buffer.
+    pub fn move_to(self, stream: &Stream) -> Result<Self, Refused<Self>> {
+        self.change(|allocation| allocation.move_to(stream))
+    }
+
+    /// Waits until the writes have finished, then makes the buffer read-only for good and readable
+    /// from every stream of its device.
+    ///
+    /// # Errors
+    /// [`Error::HeldByGraph`], [`Error::NotCapturable`] or a fault on the stream, with the buffer.
+    pub fn freeze(self) -> Result<SharedBuffer<T>, Refused<Self>> {
+        let frozen = self.change(|allocation| {
+            if !allocation.is_empty() {
+                allocation.stream().synchronize()?;
+            }
+            allocation.share(Sharing::Frozen(UseTracker::new()));
+            Ok(())
+        })?;
+        Ok(SharedBuffer::new(frozen.allocation, frozen.len))
+    }
+
+    /// Frees the buffer as `drop` does, but reports a failure.
+    ///
+    /// # Errors
+    /// [`Error::HeldByGraph`] with the buffer; or the resource's error with an empty buffer, the
+    /// memory being leaked.
+    pub fn close(mut self) -> Result<(), Refused<Self>> {
+        let released = self.sole_owner().map(Allocation::release);
+        if released.is_ok() {
+            self.len = 0;
+        }
+        released.and_then(|result| result).map_err(|error| Refused::new(error, self))
+    }
+}

@@ -1,0 +1,45 @@
+//! Filling memory with any value, using no kernel and no host memory, so that it can be captured.
+
+use bytemuck::Pod;
+use cudart_sys::cudaMemcpyKind;
+
+use super::DeviceSliceMut;
+use crate::Result;
+use crate::error::cuda;
+
+/// Strided byte writes are slow, so they set only this many elements; copies spread them from there.
+const SEED: usize = 4096;
+
+pub(super) fn fill<T: Pod>(view: DeviceSliceMut<'_, T>, value: T) -> Result<()> {
+    let total = view.size_in_bytes();
+    if total == 0 {
+        return Ok(());
+    }
+    let (len, size, bytes) = (view.len(), size_of::<T>(), bytemuck::bytes_of(&value));
+    let stream = view.stream().clone();
+    stream.enqueue(|op| {
+        let (start, stream) = (op.write(view)?.cast::<u8>(), op.raw_stream());
+        if bytes.iter().all(|&byte| byte == bytes[0]) {
+            // SAFETY: the view holds `total` bytes.
+            return unsafe { cuda!(cudaMemsetAsync(start.cast(), bytes[0].into(), total, stream)) };
+        }
+        let (seed, mut offset) = (len.min(SEED), 0);
+        for run in bytes.chunk_by(u8::eq) {
+            let first = start.wrapping_add(offset).cast();
+            // SAFETY: this sets one run of bytes within each of the first `seed` elements.
+            unsafe {
+                cuda!(cudaMemset2DAsync(first, size, run[0].into(), run.len(), seed, stream))
+            }?;
+            offset += run.len();
+        }
+        let mut done = seed * size;
+        while done < total {
+            let (count, next) = (done.min(total - done), start.wrapping_add(done).cast());
+            let kind = cudaMemcpyKind::cudaMemcpyDefault;
+            // SAFETY: `count <= done`, so the ranges do not overlap, and `done + count <= total`.
+            unsafe { cuda!(cudaMemcpyAsync(next, start.cast(), count, kind, stream)) }?;
+            done += count;
+        }
+        Ok(())
+    })
+}

@@ -1,0 +1,28 @@
+use std::marker::PhantomData;
+use std::sync::Arc;
+
+use bytemuck::Pod;
+
+use super::{Allocation, DeviceSlice};
+
+/// Read-only device memory that every stream of its device can read. Weights live here.
+///
+/// Made by [`DeviceBuffer::freeze`](super::DeviceBuffer::freeze). Clones share the memory. When the
+/// last is dropped, the stream that froze it waits (on the device) for all the readers, then frees it.
+#[derive(Clone)]
+pub struct SharedBuffer<T> {
+    allocation: Arc<Allocation>,
+    len: usize,
+    element: PhantomData<fn() -> T>,
+}
+
+impl<T: Pod> SharedBuffer<T> {
+    pub(super) fn new(allocation: Arc<Allocation>, len: usize) -> Self {
+        Self { allocation, len, element: PhantomData }
+    }
+
+    #[inline]
+    pub(super) fn view(&self) -> DeviceSlice<'_, T> {
+        DeviceSlice::whole(&self.allocation, self.len)
+    }
+}

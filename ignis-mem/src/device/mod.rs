@@ -1,0 +1,235 @@
+//! Devices, and making one current.
+
+mod arch;
+mod captures;
+mod properties;
+mod version;
+
+use std::cell::Cell;
+use std::ffi::c_int;
+use std::fmt;
+use std::sync::{Arc, OnceLock, RwLock};
+
+use cudart_sys as sys;
+
+pub use arch::Arch;
+pub use properties::{MemoryInfo, Properties};
+pub use version::{Version, driver_version, runtime_version};
+
+use crate::error::{cuda, quietly};
+use crate::{Error, MemoryResource, Result, Stream};
+use captures::CaptureCount;
+
+/// What the process keeps for each device.
+#[derive(Default)]
+pub(crate) struct DeviceState {
+    properties: OnceLock<Properties>,
+    pub(crate) default_stream: OnceLock<Stream>,
+    pub(crate) resource: RwLock<Option<Arc<dyn MemoryResource>>>,
+    pub(crate) captures: CaptureCount,
+}
+
+thread_local! {
+    /// Whether this thread has called `cudaSetDevice`. Until it does it has no context, although
+    /// `cudaGetDevice` names a device, and the driver API refuses its calls.
+    static BOUND: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Whether there is a working driver and at least one device. [`Device::new`] says why not.
+pub fn is_available() -> bool {
+    Device::new(0).is_ok()
+}
+
+/// A GPU, used through its primary context, which PyTorch and cudarc share.
+#[derive(Clone, Copy)]
+pub struct Device {
+    ordinal: c_int,
+    state: &'static DeviceState,
+}
+
+impl Device {
+    /// The device with this ordinal, counted from 0 among those visible.
+    ///
+    /// # Errors
+    /// [`Error::NoDriver`], [`Error::StubDriver`], [`Error::DriverTooOld`], [`Error::NoDevice`] or
+    /// [`Error::InvalidDevice`].
+    pub fn new(ordinal: usize) -> Result<Self> {
+        let states = states()?;
+        match (states.get(ordinal), c_int::try_from(ordinal)) {
+            (Some(state), Ok(ordinal)) => Ok(Self { ordinal, state }),
+            _ if states.is_empty() => Err(Error::NoDevice),
+            _ => Err(Error::InvalidDevice { ordinal, count: states.len() }),
+        }
+    }
+
+    /// How many devices are visible, which may be none.
+    ///
+    /// # Errors
+    /// If there is no working driver.
+    #[doc(alias = "cudaGetDeviceCount")]
+    pub fn count() -> Result<usize> {
+        match states() {
+            Err(Error::NoDevice) => Ok(0),
+            states => states.map(<[_]>::len),
+        }
+    }
+
+    /// The calling thread's current device. Nothing in ignis depends on it or changes it.
+    ///
+    /// # Errors
+    /// As [`Device::new`].
+    #[doc(alias = "cudaGetDevice")]
+    pub fn current() -> Result<Self> {
+        Self::new(current_ordinal()?.unsigned_abs() as usize)
+    }
+
+    /// Makes this the calling thread's current device, for other libraries' sake.
+    ///
+    /// # Errors
+    /// If its context cannot be created, or inside [`Stream::enqueue`].
+    #[doc(alias = "cudaSetDevice")]
+    pub fn make_current(self) -> Result<()> {
+        crate::stream::refuse_inside_gate()?;
+        set_current(self.ordinal)
+    }
+
+    /// The device's ordinal.
+    #[inline]
+    pub fn ordinal(self) -> usize {
+        self.ordinal.unsigned_abs() as usize
+    }
+
+    /// The ordinal as CUDA's functions take it.
+    #[inline]
+    pub fn as_raw(self) -> c_int {
+        self.ordinal
+    }
+
+    /// Runs `work` with this device and its context current, then restores the caller's device,
+    /// after an error or a panic too.
+    ///
+    /// # Errors
+    /// Whatever `work` returns, or a failure to switch devices.
+    #[inline]
+    pub fn with_current<R>(self, work: impl FnOnce() -> Result<R>) -> Result<R> {
+        let _restore = self.enter()?;
+        work()
+    }
+
+    #[inline]
+    pub(crate) fn enter(self) -> Result<RestoreDevice> {
+        let caller = current_ordinal()?;
+        if caller != self.ordinal || !BOUND.get() {
+            set_current(self.ordinal)?;
+        }
+        Ok(RestoreDevice((caller != self.ordinal).then_some(caller)))
+    }
+
+    /// Blocks until all work on the device has finished.
+    ///
+    /// # Errors
+    /// A fault in that work, or [`Error::NotCapturable`] while any thread captures on this device:
+    /// CUDA would ruin the capture.
+    #[doc(alias = "cudaDeviceSynchronize")]
+    pub fn synchronize(self) -> Result<()> {
+        self.state.captures.while_none(|| {
+            // SAFETY: it has no preconditions.
+            self.with_current(|| unsafe { cuda!(cudaDeviceSynchronize()) })
+        })
+    }
+
+    /// Any attribute that CUDA knows. [`Device::properties`] has the usual ones.
+    ///
+    /// # Errors
+    /// If the driver does not know the attribute.
+    #[doc(alias = "cudaDeviceGetAttribute")]
+    pub fn attribute(self, attribute: sys::cudaDeviceAttr) -> Result<i32> {
+        let mut value = 0;
+        // SAFETY: `value` outlives the call.
+        unsafe { cuda!(cudaDeviceGetAttribute(&mut value, attribute, self.ordinal)) }?;
+        Ok(value)
+    }
+
+    /// Checks that something which belongs to this device may be used on `stream`.
+    ///
+    /// # Errors
+    /// [`Error::DeviceMismatch`] if the stream is on another device.
+    #[inline]
+    pub fn check_stream(self, stream: &Stream) -> Result<()> {
+        if self == stream.device() {
+            return Ok(());
+        }
+        Err(Error::DeviceMismatch { owner: self.ordinal(), used_on: stream.device().ordinal() })
+    }
+
+    #[inline]
+    pub(crate) fn state(self) -> &'static DeviceState {
+        self.state
+    }
+}
+
+fn states() -> Result<&'static [DeviceState]> {
+    static STATES: OnceLock<Vec<DeviceState>> = OnceLock::new();
+    if let Some(states) = STATES.get() {
+        return Ok(states);
+    }
+    let mut count = 0;
+    // SAFETY: `count` outlives the call.
+    unsafe { cuda!(cudaGetDeviceCount(&mut count)) }?;
+    Ok(STATES.get_or_init(|| (0..count).map(|_| DeviceState::default()).collect()))
+}
+
+#[inline]
+fn current_ordinal() -> Result<c_int> {
+    let mut ordinal = 0;
+    // SAFETY: `ordinal` outlives the call.
+    unsafe { cuda!(cudaGetDevice(&mut ordinal)) }?;
+    Ok(ordinal)
+}
+
+fn set_current(ordinal: c_int) -> Result<()> {
+    // SAFETY: it has no preconditions.
+    unsafe { cuda!(cudaSetDevice(ordinal)) }?;
+    BOUND.set(true);
+    Ok(())
+}
+
+/// Puts the caller's device back, if it was changed.
+pub(crate) struct RestoreDevice(Option<c_int>);
+
+impl Drop for RestoreDevice {
+    #[inline]
+    fn drop(&mut self) {
+        if let Some(caller) = self.0 {
+            // The work is already queued, so failing the call would misreport it. Try twice instead.
+            quietly(|| set_current(caller).or_else(|_| set_current(caller)));
+        }
+    }
+}
+
+impl PartialEq for Device {
+    #[inline]
+    fn eq(&self, other: &Self) -> bool {
+        self.ordinal == other.ordinal
+    }
+}
+
+impl Eq for Device {}
+
+impl std::hash::Hash for Device {
+    fn hash<H: std::hash::Hasher>(&self, hasher: &mut H) {
+        self.ordinal.hash(hasher);
+    }
+}
+
+impl fmt::Debug for Device {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Device").field(&self.ordinal).finish()
+    }
+}
+
+impl fmt::Display for Device {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "device {}", self.ordinal)
+    }
+}

@@ -1,0 +1,280 @@
+//! The driver's own stream-ordered pools.
+
+use std::alloc::Layout;
+use std::any::Any;
+use std::ffi::c_int;
+use std::{fmt, ptr};
+
+use cudart_sys::{self as sys, cudaMemPoolAttr as Attribute};
+
+use super::request::{allocate_with, check_layout, device_full};
+use super::{DevicePtr, MIN_ALIGNMENT, MemoryResource};
+use crate::error::{cuda, quietly};
+use crate::{Device, Error, OutOfMemory, Result, Stream};
+
+/// `cudaMallocAsync` from a driver pool: neither allocating nor freeing waits for the device.
+///
+/// It owns its pool, or views one that it never reconfigures or destroys.
+#[doc(alias = "cudaMallocAsync", alias = "cuda_async_memory_resource")]
+pub struct AsyncResource {
+    pool: sys::cudaMemPool_t,
+    device: Device,
+    /// What keeps a viewed pool alive; `None` for our own.
+    owner: Option<Box<dyn Any + Send + Sync>>,
+}
+
+// SAFETY: the runtime lets any thread use a pool, also several at once.
+unsafe impl Send for AsyncResource {}
+// SAFETY: as above.
+unsafe impl Sync for AsyncResource {}
+
+/// The settings of a new [`AsyncResource`].
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct AsyncResourceBuilder {
+    device: Device,
+    initial_size: usize,
+    release_threshold: Option<usize>,
+    reuse: Vec<(Attribute, bool)>,
+}
+
+impl AsyncResourceBuilder {
+    /// Reserves this many bytes at once. By default none.
+    pub fn initial_size(mut self, bytes: usize) -> Self {
+        self.initial_size = bytes;
+        self
+    }
+
+    /// Lets the driver take back free memory above this many reserved bytes whenever the host waits
+    /// for the device. By default the pool keeps everything.
+    pub fn release_threshold(mut self, bytes: usize) -> Self {
+        self.release_threshold = Some(bytes);
+        self
+    }
+
+    /// Whether a stream may reuse memory freed on one that it has waited for. On by default.
+    pub fn reuse_following_events(self, allow: bool) -> Self {
+        self.reuse(Attribute::cudaMemPoolReuseFollowEventDependencies, allow)
+    }
+
+    /// Whether any stream may reuse memory whose free has already happened. On by default.
+    pub fn reuse_opportunistically(self, allow: bool) -> Self {
+        self.reuse(Attribute::cudaMemPoolReuseAllowOpportunistic, allow)
+    }
+
+    /// Whether the driver may make one stream wait for another to reuse its memory. On by default.
+    pub fn reuse_with_inserted_waits(self, allow: bool) -> Self {
+        self.reuse(Attribute::cudaMemPoolReuseAllowInternalDependencies, allow)
+    }
+
+    fn reuse(mut self, policy: Attribute, allow: bool) -> Self {
+        self.reuse.push((policy, allow));
+        self
+    }
+
+    /// Creates the pool.
+    ///
+    /// # Errors
+    /// [`Error::Unsupported`] where the driver has no pools; [`Error::OutOfMemory`] for the initial
+    /// size; an initial size above the release threshold, which would not stay reserved.
+    pub fn build(self) -> Result<AsyncResource> {
+        let device = self.device;
+        let threshold = self.release_threshold.unwrap_or(usize::MAX);
+        if self.initial_size > threshold {
+            return Err(Error::InvalidArgument(format!(
+                "the initial size, {} bytes, is above the release threshold, {threshold} bytes",
+                self.initial_size
+            )));
+        }
+        require_pools(device)?;
+        let mut settings = sys::cudaMemPoolProps {
+            allocType: sys::cudaMemAllocationType::cudaMemAllocationTypePinned,
+            ..Default::default()
+        };
+        settings.location.type_ = sys::cudaMemLocationType::cudaMemLocationTypeDevice;
+        settings.location.id = device.as_raw();
+        let mut pool = ptr::null_mut();
+        // SAFETY: both arguments outlive the call.
+        device.with_current(|| unsafe { cuda!(cudaMemPoolCreate(&mut pool, &settings)) })?;
+        let resource = AsyncResource { pool, device, owner: None };
+
+        // SAFETY: the threshold is a `cuuint64_t`.
+        unsafe { resource.set(Attribute::cudaMemPoolAttrReleaseThreshold, threshold as u64) }?;
+        for (policy, allow) in self.reuse {
+            // SAFETY: the reuse policies are `int`s.
+            unsafe { resource.set(policy, c_int::from(allow)) }?;
+        }
+        if self.initial_size > 0 {
+            resource.reserve(self.initial_size)?;
+        }
+        Ok(resource)
+    }
+}
+
+impl AsyncResource {
+    /// A new pool that starts empty and keeps all that it reserves.
+    ///
+    /// # Errors
+    /// As [`AsyncResourceBuilder::build`].
+    pub fn new(device: Device) -> Result<Self> {
+        Self::builder(device).build()
+    }
+
+    /// Settings for a new pool.
+    pub fn builder(device: Device) -> AsyncResourceBuilder {
+        AsyncResourceBuilder { device, initial_size: 0, release_threshold: None, reuse: Vec::new() }
+    }
+
+    /// A view of the device's default pool, which plain `cudaMallocAsync` uses.
+    ///
+    /// # Errors
+    /// [`Error::Unsupported`] where the driver has no pools.
+    #[doc(alias = "cudaDeviceGetDefaultMemPool")]
+    pub fn default_pool(device: Device) -> Result<Self> {
+        require_pools(device)?;
+        let mut pool = ptr::null_mut();
+        // SAFETY: `pool` outlives the call.
+        device.with_current(|| unsafe {
+            cuda!(cudaDeviceGetDefaultMemPool(&mut pool, device.as_raw()))
+        })?;
+        // SAFETY: a default pool lives as long as its device.
+        Ok(unsafe { Self::from_raw(device, pool, ()) })
+    }
+
+    /// A view of another library's pool. `owner` is dropped with the resource.
+    ///
+    /// # Safety
+    /// `pool` gives device memory of `device`, and stays valid while `owner` lives.
+    pub unsafe fn from_raw(
+        device: Device,
+        pool: sys::cudaMemPool_t,
+        owner: impl Any + Send + Sync,
+    ) -> Self {
+        Self { pool, device, owner: Some(Box::new(owner)) }
+    }
+
+    /// The CUDA handle, valid while this resource lives.
+    pub fn as_raw(&self) -> sys::cudaMemPool_t {
+        self.pool
+    }
+
+    /// The bytes in live blocks.
+    ///
+    /// # Errors
+    /// If the context is lost.
+    pub fn used(&self) -> Result<usize> {
+        self.bytes(Attribute::cudaMemPoolAttrUsedMemCurrent)
+    }
+
+    /// The bytes that the pool holds, live or free.
+    ///
+    /// # Errors
+    /// If the context is lost.
+    pub fn reserved(&self) -> Result<usize> {
+        self.bytes(Attribute::cudaMemPoolAttrReservedMemCurrent)
+    }
+
+    /// The reserved bytes above which the driver takes free memory back.
+    ///
+    /// # Errors
+    /// If the context is lost.
+    pub fn release_threshold(&self) -> Result<usize> {
+        self.bytes(Attribute::cudaMemPoolAttrReleaseThreshold)
+    }
+
+    fn bytes(&self, attribute: Attribute) -> Result<usize> {
+        let mut value = 0u64;
+        self.device.with_current(|| {
+            // SAFETY: the pool is alive, and no attribute is wider than `value`.
+            unsafe { cuda!(cudaMemPoolGetAttribute(self.pool, attribute, (&raw mut value).cast())) }
+        })?;
+        Ok(usize::try_from(value).unwrap_or(usize::MAX))
+    }
+
+    /// # Safety
+    /// `V` is the attribute's type.
+    unsafe fn set<V>(&self, attribute: Attribute, mut value: V) -> Result<()> {
+        self.device.with_current(|| {
+            // SAFETY: the pool is alive, and the caller matched the type.
+            unsafe { cuda!(cudaMemPoolSetAttribute(self.pool, attribute, (&raw mut value).cast())) }
+        })
+    }
+
+    /// A pool has no size setting: it keeps what was once allocated from it.
+    fn reserve(&self, bytes: usize) -> Result<()> {
+        let layout = Layout::from_size_align(bytes, MIN_ALIGNMENT)
+            .map_err(|_| Error::SizeOverflow { len: bytes, element_size: 1 })?;
+        let stream = Stream::new(self.device)?;
+        let block = self.allocate(layout, &stream)?;
+        // SAFETY: the block was just allocated on this stream, and never used.
+        unsafe { self.deallocate(block, layout, &stream) }?;
+        stream.drain()
+    }
+}
+
+fn require_pools(device: Device) -> Result<()> {
+    if device.attribute(sys::cudaDeviceAttr::cudaDevAttrMemoryPoolsSupported)? == 0 {
+        let what = "stream-ordered memory pools; use a PoolResource over a CudaResource";
+        return Err(Error::Unsupported { device: device.ordinal(), what });
+    }
+    Ok(())
+}
+
+// SAFETY: the driver gives distinct 256-byte aligned blocks, orders their reuse after the free, and
+// keeps a destroyed pool until its pending frees have happened.
+unsafe impl MemoryResource for AsyncResource {
+    fn allocate(&self, layout: Layout, stream: &Stream) -> Result<DevicePtr> {
+        check_layout(layout, MIN_ALIGNMENT)?;
+        self.device.check_stream(stream)?;
+        let call = |raw: &mut _| {
+            // SAFETY: the pool and the stream are alive, and `raw` outlives the call.
+            unsafe {
+                cuda!(cudaMallocFromPoolAsync(raw, layout.size(), self.pool, stream.as_raw()))
+            }
+        };
+        allocate_with(self.device, call, || OutOfMemory {
+            live: self.used().ok(),
+            reserved: self.reserved().ok(),
+            ..device_full(self.device, layout.size())
+        })
+    }
+
+    unsafe fn deallocate(&self, ptr: DevicePtr, _: Layout, stream: &Stream) -> Result<()> {
+        // SAFETY: the caller gives up a block of this pool, on a stream ordered after its uses.
+        let free = || unsafe { cuda!(cudaFreeAsync(ptr.as_ptr(), stream.as_raw())) };
+        stream.device().with_current(free)
+    }
+
+    fn device(&self) -> Option<Device> {
+        Some(self.device)
+    }
+
+    fn is_equal(&self, other: &dyn MemoryResource) -> bool {
+        other.downcast_ref::<Self>().is_some_and(|other| other.pool == self.pool)
+    }
+
+    /// Blocks count as free only once the host has seen their stream pass the free.
+    fn trim(&self, keep: usize) -> Result<()> {
+        // SAFETY: the pool is alive.
+        self.device.with_current(|| unsafe { cuda!(cudaMemPoolTrimTo(self.pool, keep)) })
+    }
+}
+
+impl Drop for AsyncResource {
+    fn drop(&mut self) {
+        if self.owner.is_none() {
+            // SAFETY: the pool is ours, and this is its last use.
+            let destroy = || unsafe { cuda!(cudaMemPoolDestroy(self.pool)) };
+            quietly(|| self.device.with_current(destroy));
+        }
+    }
+}
+
+impl fmt::Debug for AsyncResource {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("AsyncResource")
+            .field("device", &self.device)
+            .field("owns_pool", &self.owner.is_none())
+            .finish()
+    }
+}

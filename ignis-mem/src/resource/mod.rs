@@ -1,0 +1,21 @@
+//! Where memory comes from.
+//!
+//! Buffers take their memory from the device's [current] resource, or from the one passed to an
+//! `_in` constructor. Implement [`MemoryResource`] to supply your own.
+
+mod contract;
+mod cuda;
+mod current;
+mod driver_pool;
+mod pinned;
+mod ptr;
+mod request;
+
+pub use contract::{Access, MIN_ALIGNMENT, MemoryResource};
+pub use cuda::CudaResource;
+pub(crate) use current::require_device_access;
+pub use current::{current, reset_current, set_current};
+pub use driver_pool::{AsyncResource, AsyncResourceBuilder};
+pub use pinned::PinnedResource;
+pub use ptr::DevicePtr;
+pub use request::check_layout;

@@ -1,0 +1,298 @@
+//! Streams: queues of GPU work that run in order.
+
+mod completion;
+mod gate;
+mod handle;
+mod op;
+mod thread;
+mod tracker;
+
+use std::any::Any;
+use std::ops::RangeInclusive;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+use std::{fmt, ptr};
+
+use cudart_sys as sys;
+
+pub use completion::Completion;
+pub(crate) use gate::{Kept, Recording};
+pub use op::Op;
+pub(crate) use thread::{CAPTURING, as_resource_call, refuse_inside_gate, scoped};
+pub use tracker::UseTracker;
+
+use crate::error::cuda;
+use crate::{Device, Error, Event, Result};
+use handle::{Handle, Ownership};
+
+/// A stream's identity. Unlike a CUDA handle, it is never used again for another stream.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct StreamId(u64);
+
+impl StreamId {
+    /// The identity as a number, from 1 up.
+    #[inline]
+    pub fn get(self) -> u64 {
+        self.0
+    }
+}
+
+impl fmt::Display for StreamId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "stream {}", self.0)
+    }
+}
+
+/// Whose blocks the device starts first when several streams have work.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Priority {
+    /// That of an ordinary stream.
+    #[default]
+    Normal,
+    /// The most urgent that the device has.
+    Highest,
+    /// One of [`Device::stream_priorities`]. Lower numbers are more urgent.
+    Level(i32),
+}
+
+/// A queue of GPU work on one device. Clones are the same stream.
+///
+/// Buffers keep their stream alive, so it can be dropped at any time. Threads may share one:
+/// [`Stream::enqueue`] lets them in one at a time.
+#[derive(Clone)]
+pub struct Stream(Arc<Shared>);
+
+struct Shared {
+    id: StreamId,
+    /// Counted apart, so that a [`UseTracker`] can keep the handle and still see that nobody is left
+    /// to queue work on it.
+    handle: Arc<Handle>,
+    /// The gate, and behind it the capture in progress.
+    gate: Mutex<Option<Recording>>,
+}
+
+impl Stream {
+    /// A new stream. It does not wait for the default stream, nor that for it.
+    ///
+    /// # Errors
+    /// If CUDA cannot create it.
+    #[doc(alias = "cudaStreamCreate")]
+    pub fn new(device: Device) -> Result<Self> {
+        Self::with_priority(device, Priority::Normal)
+    }
+
+    /// A new stream with a priority.
+    ///
+    /// # Errors
+    /// If the level is not one of the device's, or CUDA cannot create the stream.
+    #[doc(alias = "cudaStreamCreateWithPriority")]
+    pub fn with_priority(device: Device, priority: Priority) -> Result<Self> {
+        let level = match priority {
+            Priority::Normal => 0,
+            Priority::Highest => *device.stream_priorities()?.start(),
+            Priority::Level(level) => match device.stream_priorities()? {
+                levels if levels.contains(&level) => level,
+                levels => {
+                    return Err(Error::InvalidArgument(format!(
+                        "stream priority {level} is outside {levels:?}, the range of {device}"
+                    )));
+                }
+            },
+        };
+        let mut raw = ptr::null_mut();
+        device.with_current(|| {
+            // SAFETY: `raw` outlives the call.
+            unsafe {
+                cuda!(cudaStreamCreateWithPriority(&mut raw, sys::cudaStreamNonBlocking, level))
+            }
+        })?;
+        Ok(Self::wrap(device, raw, Ownership::Owned))
+    }
+
+    /// The device's legacy default stream, which PyTorch and much C code use.
+    #[doc(alias = "cudaStreamLegacy")]
+    pub fn default_for(device: Device) -> Self {
+        let create = || Self::wrap(device, sys::cudaStreamLegacy, Ownership::Default);
+        device.state().default_stream.get_or_init(create).clone()
+    }
+
+    /// Adopts another library's stream. `owner` is dropped after ignis's last use of the handle.
+    ///
+    /// A null handle stands for the legacy default stream.
+    ///
+    /// # Errors
+    /// For `cudaStreamPerThread`, which means a different stream on each thread.
+    ///
+    /// # Safety
+    /// `raw` is a stream of `device`'s primary context, and stays valid while `owner` lives. It is
+    /// not in capture mode whenever ignis uses it, which includes dropping its buffers.
+    pub unsafe fn from_raw(
+        device: Device,
+        raw: sys::cudaStream_t,
+        owner: impl Any + Send + Sync,
+    ) -> Result<Self> {
+        if raw == sys::cudaStreamPerThread {
+            return Err(Error::InvalidArgument(
+                "cudaStreamPerThread is a different stream on each thread; pass a created stream"
+                    .into(),
+            ));
+        }
+        let raw = if raw.is_null() { sys::cudaStreamLegacy } else { raw };
+        Ok(Self::wrap(device, raw, Ownership::Foreign { _owner: Box::new(owner) }))
+    }
+
+    fn wrap(device: Device, raw: sys::cudaStream_t, ownership: Ownership) -> Self {
+        static NEXT_ID: AtomicU64 = AtomicU64::new(1);
+        Self(Arc::new(Shared {
+            id: StreamId(NEXT_ID.fetch_add(1, Ordering::Relaxed)),
+            handle: Arc::new(Handle { raw, device, ownership }),
+            gate: Mutex::new(None),
+        }))
+    }
+
+    /// The stream's identity.
+    #[inline]
+    pub fn id(&self) -> StreamId {
+        self.0.id
+    }
+
+    /// The device that it runs on.
+    #[inline]
+    pub fn device(&self) -> Device {
+        self.0.handle.device
+    }
+
+    /// The CUDA handle, valid while this stream lives, for memory resources and other libraries.
+    ///
+    /// To queue work on ignis's buffers use [`Stream::enqueue`], which checks them and can be captured.
+    #[inline]
+    pub fn as_raw(&self) -> sys::cudaStream_t {
+        self.0.handle.raw
+    }
+
+    /// The stream's priority level. Lower numbers are more urgent.
+    ///
+    /// # Errors
+    /// If the context is lost.
+    #[doc(alias = "cudaStreamGetPriority")]
+    pub fn priority(&self) -> Result<i32> {
+        let mut level = 0;
+        self.device().with_current(|| {
+            // SAFETY: the handle is alive, and `level` outlives the call.
+            unsafe { cuda!(cudaStreamGetPriority(self.as_raw(), &mut level)) }
+        })?;
+        Ok(level)
+    }
+
+    /// Blocks until the work queued so far has finished.
+    ///
+    /// # Errors
+    /// A fault in that work, or [`Error::NotCapturable`] inside this stream's capture. A memory
+    /// resource that serves a buffer may wait even then: its work is never captured.
+    #[doc(alias = "cudaStreamSynchronize")]
+    pub fn synchronize(&self) -> Result<()> {
+        if self.is_capturing() {
+            return Err(Error::NotCapturable { what: "waiting for the stream" });
+        }
+        self.drain()
+    }
+
+    /// Blocks until the real stream is idle, during a capture too.
+    pub(crate) fn drain(&self) -> Result<()> {
+        self.0.handle.synchronize()
+    }
+
+    /// Whether the work queued so far has finished. Never blocks.
+    ///
+    /// # Errors
+    /// A fault in that work.
+    #[doc(alias = "cudaStreamQuery")]
+    pub fn is_idle(&self) -> Result<bool> {
+        self.0.handle.is_idle()
+    }
+
+    /// Whether the calling thread is inside this stream's [`Stream::capture`].
+    pub fn is_capturing(&self) -> bool {
+        CAPTURING.get() == Some(self.id()) && !thread::in_resource_call()
+    }
+
+    /// A new event at the end of the work queued so far.
+    ///
+    /// # Errors
+    /// If CUDA cannot create or record it.
+    pub fn record(&self) -> Result<Event> {
+        self.0.handle.record()
+    }
+
+    /// Makes later work on this stream wait for `event`, which may be another device's. The host
+    /// does not wait.
+    ///
+    /// # Errors
+    /// If the context is lost.
+    #[doc(alias = "cudaStreamWaitEvent")]
+    pub fn wait(&self, event: &Event) -> Result<()> {
+        self.device().with_current(|| {
+            // SAFETY: both handles are alive.
+            unsafe { cuda!(cudaStreamWaitEvent(self.as_raw(), event.as_raw(), 0)) }
+        })
+    }
+
+    /// Makes later work on this stream wait for all that is queued on `other`. The host does not wait.
+    ///
+    /// # Errors
+    /// If CUDA cannot create the event between them.
+    pub fn wait_for(&self, other: &Stream) -> Result<()> {
+        if self == other { Ok(()) } else { self.wait(&other.record()?) }
+    }
+
+    /// The GPU time of what `work` queues on this stream. Blocks until that has finished.
+    ///
+    /// # Errors
+    /// Whatever `work` returns, a fault in the work, or [`Error::NotCapturable`].
+    pub fn time<E: From<Error>>(
+        &self,
+        work: impl FnOnce() -> Result<(), E>,
+    ) -> Result<Duration, E> {
+        if self.is_capturing() {
+            return Err(Error::NotCapturable { what: "timing the stream" }.into());
+        }
+        let (start, end) = (Event::with_timing(self.device())?, Event::with_timing(self.device())?);
+        start.record(self)?;
+        work()?;
+        end.record(self)?;
+        Ok(end.elapsed_since(&start)?)
+    }
+}
+
+impl Device {
+    /// The stream priority levels, from the most urgent to the least.
+    ///
+    /// # Errors
+    /// If the device's context cannot be created.
+    #[doc(alias = "cudaDeviceGetStreamPriorityRange")]
+    pub fn stream_priorities(self) -> Result<RangeInclusive<i32>> {
+        let (mut least, mut most) = (0, 0);
+        // SAFETY: both outputs outlive the call.
+        self.with_current(|| unsafe {
+            cuda!(cudaDeviceGetStreamPriorityRange(&mut least, &mut most))
+        })?;
+        Ok(most..=least)
+    }
+}
+
+impl PartialEq for Stream {
+    #[inline]
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+}
+
+impl Eq for Stream {}
+
+impl fmt::Debug for Stream {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Stream").field("id", &self.0.id.0).field("device", &self.device()).finish()
+    }
+}

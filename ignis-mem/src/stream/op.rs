@@ -1,0 +1,142 @@
+//! One pass through the gate.
+
+use std::any::Any;
+use std::marker::PhantomData;
+use std::sync::{Arc, MutexGuard};
+
+use bytemuck::Pod;
+use cudart_sys as sys;
+
+use super::{Recording, Stream};
+use crate::buffer::{Allocation, HostFence, Sharing};
+use crate::{DeviceSlice, DeviceSliceMut, Error, MemoryResource, Result};
+
+/// The operation being queued by [`Stream::enqueue`].
+///
+/// Its pointers and its stream handle are good for work queued before the closure returns.
+pub struct Op<'env> {
+    stream: &'env Stream,
+    /// Host buffers in use, whose events must follow the work.
+    fences: Vec<&'env HostFence>,
+    scratch: Vec<Arc<Allocation>>,
+    gate: MutexGuard<'env, Option<Recording>>,
+    /// `'env` must not shrink to fit a borrow that ends inside the closure.
+    invariant: PhantomData<&'env mut &'env ()>,
+}
+
+impl<'env> Op<'env> {
+    #[inline]
+    pub(super) fn new(stream: &'env Stream, gate: MutexGuard<'env, Option<Recording>>) -> Self {
+        Self { stream, fences: Vec::new(), scratch: Vec::new(), gate, invariant: PhantomData }
+    }
+
+    /// Checks that the work may read `operand`, and gives its device pointer.
+    ///
+    /// # Errors
+    /// [`Error::StreamMismatch`] or [`Error::DeviceMismatch`] for a buffer from elsewhere;
+    /// [`Error::NotCapturable`] for a host buffer during a capture.
+    #[inline]
+    pub fn read<T: Pod>(&mut self, operand: impl Into<DeviceSlice<'env, T>>) -> Result<*const T> {
+        let operand = operand.into();
+        if matches!(operand.allocation().sharing(), Sharing::Host(fence) if fence.host_only) {
+            return Err(Error::InvalidArgument(
+                "this buffer's resource gives memory that only the host can access; copy it to a \
+                 DeviceBuffer"
+                    .into(),
+            ));
+        }
+        self.admit(operand.allocation())?;
+        Ok(operand.as_raw())
+    }
+
+    /// Checks that the work may read and write `operand`, and gives its device pointer.
+    ///
+    /// # Errors
+    /// As [`Op::read`].
+    #[inline]
+    pub fn write<T: Pod>(&mut self, operand: impl Into<DeviceSliceMut<'env, T>>) -> Result<*mut T> {
+        self.read(operand.into()).map(<*const T>::cast_mut)
+    }
+
+    /// Applies the rules of streams, sharing and capture to one operand.
+    #[inline]
+    pub(crate) fn admit(&mut self, allocation: &'env Arc<Allocation>) -> Result<()> {
+        let owner = allocation.stream();
+        if owner != self.stream {
+            owner.device().check_stream(self.stream)?;
+            let Sharing::Frozen(readers) = allocation.sharing() else {
+                return Err(Error::StreamMismatch { owner: owner.id(), used_on: self.stream.id() });
+            };
+            readers.note(self.stream);
+        }
+        if let Sharing::Host(fence) = allocation.sharing() {
+            self.refuse_capture("using a host buffer")?;
+            self.fences.push(fence);
+        }
+        self.keep_alive(allocation);
+        Ok(())
+    }
+
+    /// Temporary, uninitialised device memory for `len` elements, aligned to 256 bytes. It is freed
+    /// after this operation's work, or with the graph that captures it.
+    ///
+    /// # Errors
+    /// [`Error::OutOfMemory`], or another error of the resource.
+    pub fn scratch<T: Pod>(
+        &mut self,
+        len: usize,
+        resource: Arc<dyn MemoryResource>,
+    ) -> Result<*mut T> {
+        let allocation = Arc::new(Allocation::on_device::<T>(self.stream, len, resource)?);
+        let pointer = allocation.ptr().as_ptr();
+        self.keep_alive(&allocation);
+        self.scratch.push(allocation);
+        Ok(pointer)
+    }
+
+    /// Has a graph that captures this operation hold `value`, such as a module or a library handle,
+    /// for as long as it can replay. Outside a capture this does nothing.
+    #[inline]
+    pub fn keep_alive<V: Any + Send + Sync>(&mut self, value: &Arc<V>) {
+        if let Some(recording) = &mut *self.gate {
+            recording.kept.entry(Arc::as_ptr(value).addr()).or_insert_with(|| value.clone());
+        }
+    }
+
+    /// The handle to queue the work on. During a capture it is not the stream's own.
+    #[inline]
+    pub fn raw_stream(&self) -> sys::cudaStream_t {
+        self.gate.as_ref().map_or(self.stream, |recording| &recording.private).as_raw()
+    }
+
+    /// The stream that the work is for.
+    #[inline]
+    pub fn stream(&self) -> &'env Stream {
+        self.stream
+    }
+
+    /// Whether the work is being recorded into a graph instead of run.
+    #[inline]
+    pub fn is_capturing(&self) -> bool {
+        self.gate.is_some()
+    }
+
+    /// For work that cannot be replayed, such as a call that returns a value to the host.
+    ///
+    /// # Errors
+    /// [`Error::NotCapturable`] with `what` during a capture.
+    #[inline]
+    pub fn refuse_capture(&self, what: &'static str) -> Result<()> {
+        if self.is_capturing() { Err(Error::NotCapturable { what }) } else { Ok(()) }
+    }
+}
+
+impl Drop for Op<'_> {
+    #[inline]
+    fn drop(&mut self) {
+        // After an error or a panic too: some of the work may be queued.
+        for fence in &self.fences {
+            fence.advance(self.stream);
+        }
+    }
+}

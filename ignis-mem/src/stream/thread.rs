@@ -1,0 +1,46 @@
+//! What the calling thread is in the middle of.
+//!
+//! None of these cells has a destructor, so buffers dropped at thread exit can still read them.
+
+use std::cell::Cell;
+use std::thread::LocalKey;
+
+use super::StreamId;
+use crate::{Error, Result};
+
+thread_local! {
+    pub(super) static IN_GATE: Cell<bool> = const { Cell::new(false) };
+    static IN_RESOURCE: Cell<bool> = const { Cell::new(false) };
+    /// The stream that this thread is capturing.
+    pub(crate) static CAPTURING: Cell<Option<StreamId>> = const { Cell::new(None) };
+}
+
+/// Sets a thread-local cell until the guard drops.
+#[inline]
+pub(crate) fn scoped<T: Copy>(cell: &'static LocalKey<Cell<T>>, value: T) -> impl Drop {
+    struct Restore<T: Copy + 'static>(&'static LocalKey<Cell<T>>, T);
+    impl<T: Copy> Drop for Restore<T> {
+        #[inline]
+        fn drop(&mut self) {
+            self.0.set(self.1);
+        }
+    }
+    Restore(cell, cell.replace(value))
+}
+
+/// Any stream's gate counts: two threads that nested two gates in opposite orders would deadlock.
+#[inline]
+pub(crate) fn refuse_inside_gate() -> Result<()> {
+    if IN_GATE.get() { Err(Error::NestedEnqueue) } else { Ok(()) }
+}
+
+/// Runs a call into a memory resource. That acts on the real stream, so it sees no capture.
+#[inline]
+pub(crate) fn as_resource_call<R>(call: impl FnOnce() -> R) -> R {
+    let _restore = scoped(&IN_RESOURCE, true);
+    call()
+}
+
+pub(super) fn in_resource_call() -> bool {
+    IN_RESOURCE.get()
+}
