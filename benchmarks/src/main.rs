@@ -1,0 +1,38 @@
+//! Measures ignis beside its peers, in one run on one card. `docs/performance.md` has the method.
+
+mod peers;
+mod table;
+mod timing;
+
+use anyhow::{Result, bail};
+use ignis_mem::Device;
+
+/// A suite takes the device and the arguments after its name.
+type Suite = fn(Device, &[String]) -> Result<()>;
+
+const SUITES: &[(&str, Suite)] = &[];
+
+fn main() -> Result<()> {
+    let arguments: Vec<String> = std::env::args().skip(1).collect();
+    let (name, options) = arguments.split_first().map_or((None, &[][..]), |(a, b)| (Some(a), b));
+    let chosen: Vec<_> =
+        SUITES.iter().filter(|suite| name.is_none_or(|name| name == suite.0)).collect();
+    if chosen.is_empty() {
+        let names: Vec<_> = SUITES.iter().map(|suite| suite.0).collect();
+        bail!("usage: ignis-bench [{}] [options]", names.join("|"));
+    }
+
+    let device = Device::new(0)?;
+    println!("{}, CUDA {}", device.name()?, ignis_mem::runtime_version());
+    let mut failed = Vec::new();
+    for (name, run) in chosen {
+        if let Err(error) = run(device, options) {
+            eprintln!("{name}: {error:#}");
+            failed.push(*name);
+        }
+    }
+    if !failed.is_empty() {
+        bail!("failed: {}", failed.join(", "));
+    }
+    Ok(())
+}
