@@ -127,8 +127,10 @@ impl Environment {
         self.vars.get(OsStr::new(name)).filter(|value| !value.is_empty())
     }
 
+    /// Cargo runs a build script in its package, but `PWD` is still the folder that the user meant.
     fn path(&self, name: &str) -> Option<PathBuf> {
-        std::path::absolute(self.var(name)?).ok()
+        let base = self.var("PWD").map_or(Path::new(""), Path::new);
+        std::path::absolute(base.join(self.var(name)?)).ok()
     }
 
     fn nvcc_roots(&self) -> Vec<PathBuf> {

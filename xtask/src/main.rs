@@ -1,8 +1,14 @@
 //! The workspace's commands: `cargo xtask --help` lists them.
 
 mod bindings;
+mod doctor;
 mod fetch;
+mod gpu;
+mod pack;
+mod setup;
+mod test;
 
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
@@ -10,10 +16,31 @@ use anyhow::Result;
 use clap::Parser;
 use ignis_build::Version;
 
+use crate::setup::Cargo;
+
 /// Sets up, tests and packs ignis.
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask")]
 enum Task {
+    /// Set up, then run every test that can run here
+    Test(test::Options),
+    /// Set up, then run checked matrix products and kernels
+    Demo {
+        /// Fail if there is no GPU
+        #[arg(long)]
+        require_gpu: bool,
+    },
+    /// Set up, then run the benchmarks
+    #[command(disable_help_flag = true)]
+    Bench {
+        /// Passed on to ignis-bench
+        #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+        args: Vec<OsString>,
+    },
+    /// Pack the tests, examples and benchmarks for a GPU host that has no Rust
+    Pack(pack::Options),
+    /// Show the toolkit, driver and devices found, and what to do about anything missing
+    Doctor,
     /// Fetch NVIDIA's wheels into the cache, and print a folder usable as CUDA_HOME
     Toolkit {
         /// The version to fetch [default: the newest major that the driver supports]
@@ -46,6 +73,26 @@ fn main() -> ExitCode {
 
 fn run(task: Task) -> Result<()> {
     match task {
+        Task::Test(options) => test::run(&options),
+        Task::Demo { require_gpu } => {
+            let mut demo = Cargo::set_up(None)?.command("run");
+            demo.args(["--release", "--package", "ignis", "--example", "demo", "--"]);
+            setup::finish(demo.args(require_gpu.then_some("--require-gpu")), "the demo")
+        }
+        Task::Bench { args } => {
+            let mut bench = Cargo::set_up(None)?.command("run");
+            bench.args([
+                "--release",
+                "--package",
+                "ignis-benchmarks",
+                "--bin",
+                "ignis-bench",
+                "--",
+            ]);
+            setup::finish(bench.args(args), "the benchmarks")
+        }
+        Task::Pack(options) => pack::run(&options),
+        Task::Doctor => doctor::run(),
         Task::Toolkit { cuda } => {
             println!("{}", fetch::toolkit(cuda)?.root().display());
             Ok(())

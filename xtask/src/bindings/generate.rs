@@ -67,18 +67,17 @@ const HALVES: &str = "#define __CUDA_FP16_H__\n#define __CUDA_BF16_H__\n\
                       struct __half { unsigned short bits; };\n\
                       struct __nv_bfloat16 { unsigned short bits; };\n";
 
-pub fn require_libclang() -> Result<()> {
+/// libclang's version.
+pub fn require_libclang() -> Result<String> {
     // bindgen panics when it cannot load the library.
     let hook = panic::take_hook();
     panic::set_hook(Box::new(|_| {}));
     let loaded = panic::catch_unwind(bindgen::clang_version);
     panic::set_hook(hook);
-    ensure!(
-        loaded.is_ok(),
-        "bindgen needs libclang: install libclang-dev (Debian, Ubuntu) or clang-devel (Fedora), \
-         or set LIBCLANG_PATH to its folder"
-    );
-    Ok(())
+    loaded.ok().map(|version| version.full).context(
+        "`cargo xtask bindgen` needs libclang: install libclang-dev (Debian, Ubuntu) or clang-devel (Fedora), \
+         or set LIBCLANG_PATH to its folder",
+    )
 }
 
 /// Each package's name, and the text of its bindings.

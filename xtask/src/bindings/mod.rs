@@ -11,10 +11,11 @@ use anyhow::{Context, Result, ensure};
 use ignis_build::internal::{Release, SUPPORTED};
 use ignis_build::{Toolkit, Version};
 
+pub use self::generate::require_libclang;
 use crate::{fetch, workspace_root};
 
 pub fn run(check: bool, cuda: Option<Version>, dir: Option<PathBuf>) -> Result<()> {
-    generate::require_libclang()?;
+    require_libclang()?;
     let toolkits = match (dir, cuda) {
         (Some(dir), _) => vec![Toolkit::at(dir)?],
         (None, Some(_)) => vec![fetch::toolkit(cuda)?],

@@ -1,0 +1,107 @@
+//! Makes sure that there is a toolkit, and runs Cargo against it.
+
+use std::env;
+use std::path::PathBuf;
+use std::process::Command;
+
+use anyhow::{Context, Result, bail, ensure};
+use ignis_build::internal::{Environment, Found, Release, driver_version};
+use ignis_build::{Error, Toolkit, Version};
+use serde_json::Value;
+
+use crate::{fetch, workspace_root};
+
+/// Cargo, with a whole toolkit to build against.
+pub struct Cargo {
+    pub toolkit: Toolkit,
+    /// Set when plain Cargo would find another toolkit, so that neither rebuilds the other's work.
+    own_target_dir: Option<PathBuf>,
+}
+
+impl Cargo {
+    /// Uses version `cuda`, or else what the search finds. Fetches a toolkit if that will not do.
+    pub fn set_up(cuda: Option<Version>) -> Result<Self> {
+        let environment = Environment::current();
+        let toolkit = match (cuda, environment.search()) {
+            (Some(_), _) | (None, Err(Error::NotFound { .. })) => fetch::toolkit(cuda)?,
+            (None, Err(error)) => return Err(error.into()),
+            (None, Ok(found)) => match flaw(&found.toolkit, driver_version()) {
+                None => found.toolkit,
+                Some(flaw) if is_named(&found) => {
+                    bail!("{flaw}. Set {} to another, or unset it to fetch one", found.source)
+                }
+                Some(flaw) => {
+                    eprintln!("Using a fetched toolkit, because {flaw}.");
+                    fetch::toolkit(None)?
+                }
+            },
+        };
+        eprintln!("CUDA {} in {}", toolkit.version(), toolkit.root().display());
+        let mut own_target_dir = None;
+        if !environment.search().is_ok_and(|found| found.toolkit == toolkit) {
+            eprintln!("For plain cargo to use it too, set CUDA_HOME to that folder.");
+            own_target_dir =
+                Some(target_dir(&metadata()?)?.join(format!("cuda-{}", toolkit.version())));
+        }
+        Ok(Self { toolkit, own_target_dir })
+    }
+
+    pub fn command(&self, subcommand: &str) -> Command {
+        let mut cargo = plain_cargo(subcommand);
+        if let Some(dir) = &self.own_target_dir {
+            cargo.arg("--target-dir").arg(dir).env("CUDA_HOME", self.toolkit.root());
+        }
+        cargo
+    }
+}
+
+/// Why programs built against `toolkit` would not link or run.
+pub fn flaw(toolkit: &Toolkit, driver: Option<Version>) -> Option<String> {
+    let name = format!("CUDA {} in {}", toolkit.version(), toolkit.root().display());
+    let missing = fetch::missing_libraries(toolkit);
+    if !missing.is_empty() {
+        return Some(format!("{name} has no {}", missing.join(" or ")));
+    }
+    // A driver older than every release is the driver's flaw, which no other toolkit would cure.
+    let usable = Release::for_driver(driver).oldest.major();
+    driver
+        .filter(|_| usable < toolkit.version().major())
+        .map(|driver| format!("{name} is too new for the driver, which supports CUDA {driver}"))
+}
+
+fn is_named(found: &Found) -> bool {
+    matches!(found.source, "CUDA_HOME" | "CUDA_PATH")
+}
+
+/// Runs `command`, and fails if it does.
+pub fn finish(command: &mut Command, what: &str) -> Result<()> {
+    let program = command.get_program().to_owned();
+    let status = command.status().with_context(|| format!("cannot run {}", program.display()))?;
+    ensure!(status.success(), "{what} failed ({status})");
+    Ok(())
+}
+
+/// What `cargo metadata` says of the workspace's own packages.
+pub fn metadata() -> Result<Value> {
+    let output = plain_cargo("metadata").args(["--no-deps", "--format-version=1"]).output()?;
+    let stderr = String::from_utf8_lossy(&output.stderr);
+    ensure!(output.status.success(), "cargo metadata failed: {stderr}");
+    Ok(serde_json::from_slice(&output.stdout)?)
+}
+
+pub fn target_dir(metadata: &Value) -> Result<PathBuf> {
+    metadata["target_directory"].as_str().map(PathBuf::from).context("cargo named no target folder")
+}
+
+fn plain_cargo(subcommand: &str) -> Command {
+    let mut cargo = Command::new(env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
+    cargo.arg(subcommand).arg("--manifest-path").arg(workspace_root().join("Cargo.toml"));
+    // These describe xtask, and build scripts that watch them would rerun after each plain build.
+    for (name, _) in env::vars_os() {
+        let text = name.to_string_lossy();
+        if text.starts_with("CARGO_PKG_") || text.starts_with("CARGO_MANIFEST_") {
+            cargo.env_remove(name);
+        }
+    }
+    cargo
+}

@@ -1,0 +1,99 @@
+//! `cargo xtask test`: every test that can run here, and a count of those that cannot.
+
+use std::io::{self, BufRead, BufReader, Write};
+use std::process::Stdio;
+
+use anyhow::{Context, Result, bail, ensure};
+use ignis_build::Version;
+
+use crate::setup::Cargo;
+use crate::{fetch, gpu};
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// Fail if there is no GPU
+    #[arg(long)]
+    require_gpu: bool,
+    /// Test against this version, fetched if need be
+    #[arg(long, value_name = "X.Y", value_parser = fetch::parse_version)]
+    cuda: Option<Version>,
+    /// Also test the benchmarks and the large examples
+    #[arg(long)]
+    workspace: bool,
+    /// Test only this package; may be repeated
+    #[arg(short, long, conflicts_with = "workspace")]
+    package: Vec<String>,
+    /// Run only the tests whose names contain this
+    filter: Option<String>,
+}
+
+pub fn run(options: &Options) -> Result<()> {
+    let devices = gpu::devices();
+    if let (true, Err(error)) = (options.require_gpu, &devices) {
+        bail!("--require-gpu was given, but {error}");
+    }
+    let mut cargo = Cargo::set_up(options.cuda)?.command("test");
+    cargo
+        .args(["--all-features", "--no-fail-fast"])
+        .args(options.workspace.then_some("--workspace"))
+        .args(options.package.iter().flat_map(|package| ["--package", package]))
+        .arg("--")
+        .args(devices.is_ok().then_some("--include-ignored"))
+        .args(&options.filter);
+    let mut child = cargo.stdout(Stdio::piped()).spawn().context("cannot run cargo")?;
+    let mut tally = Tally::default();
+    for line in BufReader::new(child.stdout.take().context("cargo has no output")?).split(b'\n') {
+        let line = line?;
+        let line = String::from_utf8_lossy(&line);
+        writeln!(io::stdout(), "{line}")?;
+        tally.read(&line);
+    }
+    let status = child.wait()?;
+
+    let Tally { passed, failed, ignored } = tally;
+    if let Err(error) = &devices {
+        println!("No test ran on a GPU, because {error}.");
+    }
+    let device = devices.map(|names| format!(" (ran on {})", names[0])).unwrap_or_default();
+    println!("{passed} passed, {failed} failed, {ignored} left out for want of a GPU{device}");
+    ensure!(status.success(), "cargo test failed ({status})");
+    ensure!(passed + ignored > 0, "no test matches the filter");
+    Ok(())
+}
+
+/// The sum of the test binaries' summaries. Only tests that need a GPU are ever ignored.
+#[derive(Debug, Default, PartialEq)]
+struct Tally {
+    passed: u64,
+    failed: u64,
+    ignored: u64,
+}
+
+impl Tally {
+    fn read(&mut self, line: &str) {
+        let Some(summary) = line.strip_prefix("test result: ") else { return };
+        let count = |word| {
+            let before = summary.split_once(word)?.0;
+            before.rsplit(' ').next()?.parse::<u64>().ok()
+        };
+        self.passed += count(" passed;").unwrap_or(0);
+        self.failed += count(" failed;").unwrap_or(0);
+        self.ignored += count(" ignored;").unwrap_or(0);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Tally;
+
+    #[test]
+    fn tally_adds_the_summaries_and_nothing_else() {
+        let mut tally = Tally::default();
+        tally.read("test result: ok. 12 passed; 0 failed; 30 ignored; 0 measured; 2 filtered out");
+        tally.read("test gemm ... ignored, needs a CUDA device");
+        tally.read("a message with 7 passed; in it");
+        tally
+            .read("test result: FAILED. 1 passed; 2 failed; 3 ignored; 0 measured; 0 filtered out");
+        assert_eq!(tally, Tally { passed: 13, failed: 2, ignored: 33 });
+    }
+}
