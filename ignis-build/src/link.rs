@@ -80,13 +80,15 @@ impl Library {
 pub fn link(library: Library) -> io::Result<()> {
     let environment = Environment::current();
     let found = find(&environment);
-    select_bindings(&found);
+    let functions = select_bindings(&found)?;
     let out = link_dir()?;
     let toolkit = match found {
         Ok(toolkit) => toolkit,
         // The crates that build on cudart-sys would only repeat its explanation.
-        Err(_) if env::var_os("DEP_IGNIS_CUDART_MAJOR").is_some() => return Ok(()),
-        Err(error) => return fail_at_link_time(&out, library, &error.to_string()),
+        Err(_) if env::var_os("DEP_IGNIS_CUDART_MAJOR").is_some() => {
+            return link_script(&out, library, &functions, None);
+        }
+        Err(error) => return link_script(&out, library, &functions, Some(&error.to_string())),
     };
     let Some(file) = library.path(&toolkit) else {
         rerun_always();
@@ -99,7 +101,7 @@ pub fn link(library: Library) -> io::Result<()> {
             library.soname(&toolkit),
             choose.unwrap_or_default(),
         );
-        return fail_at_link_time(&out, library, &message);
+        return link_script(&out, library, &functions, Some(&message));
     };
     // Cargo puts a link folder on the loader's path only if it is under `target`. Links also keep
     // the toolkit's folder, which may be `/usr/lib`, from shadowing other crates' libraries.
@@ -119,10 +121,8 @@ pub fn link(library: Library) -> io::Result<()> {
 ///
 /// If the stub cannot be built.
 pub fn link_driver() -> io::Result<()> {
-    let bindings = select_bindings(&find(&Environment::current()));
-    let bindings = Path::new("src").join(bindings);
-    println!("cargo::rerun-if-changed={}", bindings.display());
-    let name = stub::build(&fs::read_to_string(bindings)?, &link_dir()?)?;
+    let functions = select_bindings(&find(&Environment::current()))?;
+    let name = stub::build(&functions, &link_dir()?)?;
     println!("cargo::rustc-link-lib=dylib:+verbatim={name}");
     Ok(())
 }
@@ -151,12 +151,21 @@ fn rerun_always() {
     println!("cargo::rerun-if-changed=waiting-for-a-cuda-toolkit");
 }
 
-fn select_bindings(found: &Result<Toolkit, Error>) -> String {
+/// Tells the crate which bindings to include, and gives the names of their functions.
+fn select_bindings(found: &Result<Toolkit, Error>) -> io::Result<Vec<String>> {
     let major = found.as_ref().map_or(SUPPORTED[0].oldest, Toolkit::version).major();
-    let file = format!("cuda_{major}.rs");
-    println!("cargo::rustc-env=IGNIS_BINDINGS={file}");
+    println!("cargo::rustc-env=IGNIS_BINDINGS=cuda_{major}.rs");
     println!("cargo::metadata=major={major}");
-    file
+    let file = format!("src/cuda_{major}.rs");
+    println!("cargo::rerun-if-changed={file}");
+    let bindings = fs::read_to_string(&file).map_err(|error| {
+        io::Error::other(format!("cannot read {file} ({error}): run `cargo xtask bindgen`"))
+    })?;
+    // Methods are indented too, but none is named like a CUDA function.
+    let names =
+        bindings.lines().filter_map(|line| line.strip_prefix("    pub fn ")?.split_once('('));
+    let is_cudas = |name: &&str| name.starts_with("cu") || name.starts_with("nv");
+    Ok(names.map(|(name, _)| name).filter(is_cudas).map(str::to_owned).collect())
 }
 
 /// An empty folder on the link path: files left from another toolkit would still be loaded.
@@ -171,14 +180,24 @@ fn link_dir() -> io::Result<PathBuf> {
     Ok(dir)
 }
 
-/// Links a script that fails with `message`, since Cargo hides the warnings of git dependencies.
-fn fail_at_link_time(out: &Path, library: Library, message: &str) -> io::Result<()> {
-    for line in message.lines() {
-        println!("cargo::warning={line}");
+/// Links a script in place of the library, which fails with `message`: Cargo hides the warnings of
+/// git dependencies, but not the linker's errors.
+fn link_script(
+    out: &Path,
+    library: Library,
+    functions: &[String],
+    message: Option<&str>,
+) -> io::Result<()> {
+    // lld would stop at the undefined symbols, before it came to the assertion.
+    let mut script: String =
+        functions.iter().map(|name| format!("PROVIDE({name} = 0);\n")).collect();
+    if let Some(message) = message {
+        message.lines().for_each(|line| println!("cargo::warning={line}"));
+        // A linker script's strings have no escapes.
+        script += &format!("ASSERT(0, \"{}\");\n", message.replace('"', "''"));
     }
     let name = format!("lib{}-missing.so", library.name());
-    // A linker script's strings have no escapes.
-    fs::write(out.join(&name), format!("ASSERT(0, \"{}\");\n", message.replace('"', "''")))?;
+    fs::write(out.join(&name), script)?;
     println!("cargo::rustc-link-lib=dylib:+verbatim={name}");
     Ok(())
 }

@@ -7,15 +7,12 @@ use std::{env, fs, io};
 /// Under the driver's own name, a file on the link path would hide a real driver from `cargo run`.
 const LINK_NAME: &str = "libcuda-stub.so";
 
-/// Builds a stub of the functions in `bindings`, and gives its file name in `dir`.
+/// Builds a stub of `functions`, and gives its file name in `dir`.
 ///
 /// The stub is also `driver-stub/libcuda.so.1` in `dir`, for a Cargo runner to offer the loader.
-pub(crate) fn build(bindings: &str, dir: &Path) -> io::Result<&'static str> {
-    let names = bindings.lines().filter_map(|line| line.trim().strip_prefix("pub fn cu"));
-    let source: String = names
-        .filter_map(|rest| rest.split_once('('))
-        .map(|(name, _)| format!("int cu{name}(void) {{ return 34; }}\n"))
-        .collect();
+pub(crate) fn build(functions: &[String], dir: &Path) -> io::Result<&'static str> {
+    let source: String =
+        functions.iter().map(|name| format!("int {name}(void) {{ return 34; }}\n")).collect();
     fs::write(dir.join("stub.c"), source)?;
 
     // The linker that Cargo uses is a C compiler for the target, in a cross build too.
