@@ -1,0 +1,79 @@
+use systest::{Facts, generated};
+
+/// `landmarks` show that the generated list did not come out empty or partial.
+fn assert_agree(facts: Facts, landmarks: &[&str]) {
+    let facts = facts.unwrap_or_else(|error| panic!("{error}"));
+    for landmark in landmarks {
+        assert!(facts.iter().any(|fact| fact.expression == *landmark), "{landmark} is not checked");
+    }
+    let wrong: Vec<_> = facts.iter().filter(|fact| fact.rust != fact.c).collect();
+    assert!(wrong.is_empty(), "{} of {} differ: {wrong:#?}", wrong.len(), facts.len());
+}
+
+#[test]
+fn runtime_layouts_and_constants_are_the_c_compilers() {
+    let landmarks = [
+        "sizeof(struct cudaDeviceProp)",
+        "_Alignof(struct float4)",
+        "offsetof(struct cudaResourceDesc, res.pitch2D.width)",
+        "cudaErrorMemoryAllocation",
+        "cudaStreamNonBlocking",
+        "cudaStreamPerThread",
+    ];
+    assert_agree(generated::cudart_sys::facts(), &landmarks);
+}
+
+#[test]
+fn driver_layouts_and_constants_are_the_c_compilers() {
+    let landmarks = ["sizeof(CUlaunchConfig)", "CUDA_ERROR_STUB_LIBRARY", "CU_DEVICE_CPU"];
+    assert_agree(generated::cuda_driver_sys::facts(), &landmarks);
+}
+
+#[test]
+fn cublas_layouts_and_constants_are_the_c_compilers() {
+    assert_agree(generated::cublas_sys::facts(), &["_Alignof(cuDoubleComplex)", "CUBLAS_OP_T"]);
+}
+
+#[test]
+fn cublaslt_layouts_and_constants_are_the_c_compilers() {
+    let landmarks = ["sizeof(cublasLtMatmulHeuristicResult_t)", "CUBLASLT_EPILOGUE_GELU_BIAS"];
+    assert_agree(generated::cublaslt_sys::facts(), &landmarks);
+}
+
+#[test]
+fn nvrtc_layouts_and_constants_are_the_c_compilers() {
+    assert_agree(
+        generated::nvrtc_sys::facts(),
+        &["sizeof(nvrtcResult)", "NVRTC_ERROR_COMPILATION"],
+    );
+}
+
+/// A function that its library lacks fails this test when it links. The driver's are left out,
+/// since an installed driver may be older than the toolkit.
+#[test]
+fn every_declared_function_is_in_its_library() {
+    let libraries = [
+        (generated::cudart_sys::functions(), cudart_sys::cudaProfilerStart as *const ()),
+        (generated::cublas_sys::functions(), cublas_sys::cublasHgemm as *const ()),
+        (generated::cublas_sys::functions(), cublas_sys::cublasXtSgemm as *const ()),
+        (generated::cublas_sys::functions(), cublas_sys::cublasSgemm_64 as *const ()),
+        (generated::cublaslt_sys::functions(), cublaslt_sys::cublasLtMatmul as *const ()),
+        (generated::nvrtc_sys::functions(), nvrtc_sys::nvrtcGetCUBIN as *const ()),
+    ];
+    for (index, (functions, landmark)) in libraries.iter().enumerate() {
+        assert!(functions.contains(landmark), "landmark {index} is not among the functions");
+    }
+}
+
+#[test]
+fn handles_and_data_types_pass_between_crates_with_no_cast() {
+    let stream: cuda_driver_sys::CUstream = cudart_sys::cudaStreamLegacy;
+    let stream: cublas_sys::cudaStream_t = stream;
+    let stream: cublaslt_sys::cudaStream_t = stream;
+    assert_eq!(stream, cuda_driver_sys::CU_STREAM_LEGACY);
+    assert_eq!(cublaslt_sys::cudaDataType::CUDA_R_16BF, cudart_sys::cudaDataType::CUDA_R_16BF);
+    assert_eq!(
+        cublaslt_sys::cublasOperation_t::CUBLAS_OP_T,
+        cublas_sys::cublasOperation_t::CUBLAS_OP_T
+    );
+}
