@@ -62,11 +62,8 @@ fn describe(Found { toolkit, source, skipped }: &Found) {
         row("library", &library.path(toolkit).map_or_else(missing, |f| f.display().to_string()));
     }
     toolkit.include_dirs().iter().for_each(|dir| row("headers", &dir.display().to_string()));
-    if toolkit.include_dirs().is_empty() {
-        row(
-            "headers",
-            "none; kernels that include CUDA's need a whole toolkit: `cargo xtask toolkit`",
-        );
+    if !setup::has_headers(toolkit) {
+        row("headers", "some are missing; `cargo xtask toolkit` fetches a toolkit that has all");
     }
 }
 

@@ -26,7 +26,14 @@ impl Cargo {
             (Some(_), _) | (None, Err(Error::NotFound { .. })) => fetch::toolkit(cuda)?,
             (None, Err(error)) => return Err(error.into()),
             (None, Ok(found)) => match flaw(&found.toolkit, driver_version()) {
-                None => found.toolkit,
+                None if is_named(&found) || has_headers(&found.toolkit) => found.toolkit,
+                None => {
+                    let root = found.toolkit.root().display();
+                    eprintln!(
+                        "Using a fetched toolkit, because {root} lacks headers that tests need."
+                    );
+                    fetch::toolkit(None)?
+                }
                 Some(flaw) if is_named(&found) => {
                     bail!("{flaw}. Set {} to another, or unset it to fetch one", found.source)
                 }
@@ -67,6 +74,12 @@ pub fn flaw(toolkit: &Toolkit, driver: Option<Version>) -> Option<String> {
     driver
         .filter(|_| usable < toolkit.version().major())
         .map(|driver| format!("{name} is too new for the driver, which supports CUDA {driver}"))
+}
+
+/// Whether it has the headers that tests compile. The wheels that PyTorch installs have only some.
+pub fn has_headers(toolkit: &Toolkit) -> bool {
+    let headers = ["cuda.h", "cublasLt.h", "nvrtc.h", "crt/host_defines.h", "cuda/std/type_traits"];
+    headers.iter().all(|header| toolkit.include_dirs().iter().any(|dir| dir.join(header).is_file()))
 }
 
 fn is_named(found: &Found) -> bool {
