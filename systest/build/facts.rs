@@ -19,7 +19,9 @@ impl Fact {
     pub fn holds_in_later_minor(&self, header: &Header) -> bool {
         let moves = |name: &str| {
             let name = name.to_lowercase();
-            ["_version", "_max", "max", "_end", "_count"].iter().any(|end| name.ends_with(end))
+            ["_version", "max", "_end", "_count", "_num_options"]
+                .iter()
+                .any(|end| name.ends_with(end))
                 || ["reserved", "cublas_ver_", "_internal_padding"]
                     .iter()
                     .any(|s| name.starts_with(s))

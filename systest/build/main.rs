@@ -27,7 +27,8 @@ fn main() -> Result<()> {
     let out = PathBuf::from(env::var("OUT_DIR")?);
     let major = env::var("DEP_IGNIS_CUDART_MAJOR")?;
     let toolkit = Toolkit::find();
-    let mut rust = String::new();
+    let later = toolkit.as_ref().is_ok_and(is_later_minor);
+    let mut rust = format!("pub const LATER_MINOR: bool = {later};\n");
     for (package, headers) in PACKAGES {
         let mut items = Vec::new();
         for file in [format!("cuda_{major}.rs"), "lib.rs".to_owned()] {
@@ -53,6 +54,11 @@ fn main() -> Result<()> {
     Ok(fs::write(out.join("facts.rs"), rust)?)
 }
 
+fn is_later_minor(toolkit: &Toolkit) -> bool {
+    Release::of(toolkit.version().major())
+        .is_some_and(|release| release.oldest != toolkit.version())
+}
+
 /// Builds a C array of the facts' values, named `{name}_facts`.
 fn compile(
     name: &str,
@@ -76,8 +82,7 @@ fn compile(
     let header = Header::scan(&String::from_utf8_lossy(&expanded));
 
     let mut facts = facts::list(name, items, &header);
-    let version = toolkit.version();
-    if Release::of(version.major()).is_some_and(|release| release.oldest != version) {
+    if is_later_minor(toolkit) {
         facts.retain(|fact| fact.holds_in_later_minor(&header));
     }
     source += &format!("const long long {name}_facts[] = {{\n");

@@ -17,6 +17,7 @@ pub struct Fact {
 pub type Facts = Result<Vec<Fact>, &'static str>;
 
 /// For each crate, a module with `facts()` and `functions()`, the address of each function.
+/// `LATER_MINOR` says that the toolkit is newer than the one that the bindings came from.
 #[allow(missing_docs, clippy::all, clippy::pedantic, clippy::restriction)]
 pub mod generated {
     include!(concat!(env!("OUT_DIR"), "/facts.rs"));

@@ -1,12 +1,17 @@
-use systest::{Facts, generated};
+use systest::{Fact, Facts, generated};
 
-/// `landmarks` show that the generated list did not come out empty or partial.
+/// `landmarks` show that the generated list did not come out empty or partial. They include the
+/// structs that the safe crates pass to CUDA, which alone may not grow in a later minor.
 fn assert_agree(facts: Facts, landmarks: &[&str]) {
     let facts = facts.unwrap_or_else(|error| panic!("{error}"));
     for landmark in landmarks {
         assert!(facts.iter().any(|fact| fact.expression == *landmark), "{landmark} is not checked");
     }
-    let wrong: Vec<_> = facts.iter().filter(|fact| fact.rust != fact.c).collect();
+    let grew = |Fact { expression, rust, c }: &Fact| {
+        let is_layout = expression.starts_with("sizeof(") || expression.starts_with("_Alignof(");
+        generated::LATER_MINOR && is_layout && c > rust && !landmarks.contains(expression)
+    };
+    let wrong: Vec<_> = facts.iter().filter(|fact| fact.rust != fact.c && !grew(fact)).collect();
     assert!(wrong.is_empty(), "{} of {} differ: {wrong:#?}", wrong.len(), facts.len());
 }
 
@@ -14,6 +19,9 @@ fn assert_agree(facts: Facts, landmarks: &[&str]) {
 fn runtime_layouts_and_constants_are_the_c_compilers() {
     let landmarks = [
         "sizeof(struct cudaDeviceProp)",
+        "sizeof(struct cudaMemPoolProps)",
+        "sizeof(struct cudaMemLocation)",
+        "sizeof(struct cudaPointerAttributes)",
         "_Alignof(struct float4)",
         "offsetof(struct cudaResourceDesc, res.pitch2D.width)",
         "cudaErrorMemoryAllocation",
@@ -25,7 +33,12 @@ fn runtime_layouts_and_constants_are_the_c_compilers() {
 
 #[test]
 fn driver_layouts_and_constants_are_the_c_compilers() {
-    let landmarks = ["sizeof(CUlaunchConfig)", "CUDA_ERROR_STUB_LIBRARY", "CU_DEVICE_CPU"];
+    let landmarks = [
+        "sizeof(CUlaunchConfig)",
+        "sizeof(CUlaunchAttribute)",
+        "CUDA_ERROR_STUB_LIBRARY",
+        "CU_DEVICE_CPU",
+    ];
     assert_agree(generated::cuda_driver_sys::facts(), &landmarks);
 }
 
@@ -36,7 +49,11 @@ fn cublas_layouts_and_constants_are_the_c_compilers() {
 
 #[test]
 fn cublaslt_layouts_and_constants_are_the_c_compilers() {
-    let landmarks = ["sizeof(cublasLtMatmulHeuristicResult_t)", "CUBLASLT_EPILOGUE_GELU_BIAS"];
+    let landmarks = [
+        "sizeof(cublasLtMatmulHeuristicResult_t)",
+        "sizeof(cublasLtMatmulAlgo_t)",
+        "CUBLASLT_EPILOGUE_GELU_BIAS",
+    ];
     assert_agree(generated::cublaslt_sys::facts(), &landmarks);
 }
 
