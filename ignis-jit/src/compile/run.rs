@@ -1,0 +1,168 @@
+//! Runs the compiler on a job, and explains its failures.
+
+use std::os::unix::ffi::OsStrExt;
+
+use nvrtc_sys::nvrtcResult;
+
+use super::compiled::{KernelEntry, Output};
+use super::job::Job;
+use super::nvrtc::{self, Compiler};
+use super::report::Report;
+use super::{c_names, toolkit};
+use crate::signature::probe;
+use crate::{CompileFailure, Error, Result};
+
+const PROBE_FILE: &str = "ignis_probe.cuh";
+
+#[derive(Clone, Copy)]
+struct Variant {
+    /// Whether C's common names are declared before the source.
+    c_names: bool,
+    /// Whether the kernels and variables that the program names are asked for.
+    named: bool,
+}
+
+struct Attempt {
+    compiler: Compiler,
+    code: nvrtcResult,
+    report: Report,
+}
+
+impl Attempt {
+    fn succeeded(&self) -> bool {
+        self.code == nvrtcResult::NVRTC_SUCCESS
+    }
+}
+
+impl Job<'_> {
+    pub(crate) fn run(&self) -> Result<Output> {
+        let supported = nvrtc::supported_archs()?;
+        if !supported.contains(&self.arch.base()) {
+            return Err(Error::UnsupportedArch { arch: self.arch, supported: supported.into() });
+        }
+        let mut variant = Variant { c_names: true, named: true };
+        let mut attempt = self.attempt(variant)?;
+        // Sources written for bare NVRTC declare C's names themselves, in their own ways.
+        if c_names::appear_in(&attempt.report.diagnostics) {
+            let bare = self.attempt(Variant { c_names: false, ..variant })?;
+            let complaints = |attempt: &Attempt| {
+                let log = &attempt.report.diagnostics;
+                (!attempt.succeeded(), log.matches(": error").count(), log.len())
+            };
+            if complaints(&bare) < complaints(&attempt) {
+                (attempt, variant.c_names) = (bare, false);
+            }
+        }
+        if attempt.succeeded() { self.output(attempt) } else { Err(self.failure(attempt, variant)) }
+    }
+
+    fn attempt(&self, variant: Variant) -> Result<Attempt> {
+        let mut headers: Vec<_> =
+            self.headers.iter().map(|(name, text)| (*name, &**text)).collect();
+        let stand_ins = c_names::HEADERS.into_iter().filter(|(name, _)| {
+            !self.headers.iter().any(|header| header.0 == *name)
+                && !self.include_dirs.iter().any(|dir| dir.join(name).is_file())
+        });
+        let own = [(PROBE_FILE, probe::HEADER), (c_names::FILE, c_names::TEXT)];
+        headers.extend(stand_ins.chain(own).map(|(name, text)| (name, text.as_bytes())));
+
+        let mut compiler = Compiler::new(self.name, &self.source, &headers)?;
+        if variant.named {
+            for kernel in self.kernels {
+                compiler.add_name(kernel)?;
+                probe::expressions(kernel).iter().try_for_each(|e| compiler.add_name(e))?;
+            }
+            self.variables.iter().try_for_each(|name| compiler.add_name(&format!("&{name}")))?;
+        }
+        let code = compiler.compile(&self.command_line(variant))?;
+        let report = Report::parse(&compiler.log()?);
+        Ok(Attempt { compiler, code, report })
+    }
+
+    fn command_line(&self, variant: Variant) -> Vec<Vec<u8>> {
+        // Pre-included, so that line numbers stay the user's.
+        let mut own = vec![format!("--pre-include={PROBE_FILE}")];
+        own.extend(variant.c_names.then(|| format!("--pre-include={}", c_names::FILE)));
+        own.extend((!self.ptx).then(|| "--ptxas-options=-v".into()));
+        // A hit in NVRTC's own cache would skip the assembler, and so its report.
+        own.extend((nvrtc::version() >= (12, 9)).then(|| "--no-cache".into()));
+
+        let search = |dirs: &[std::path::PathBuf]| -> Vec<_> {
+            dirs.iter()
+                .map(|dir| [b"--include-path=", dir.as_os_str().as_bytes()].concat())
+                .collect()
+        };
+        let mut line = search(&self.include_dirs);
+        let options = own.iter().chain(&self.options).chain(self.raw_options);
+        line.extend(options.map(|option| option.as_bytes().to_vec()));
+        line.extend(search(&toolkit::headers().dirs));
+        line
+    }
+
+    fn output(&self, Attempt { compiler, report, .. }: Attempt) -> Result<Output> {
+        let image = if self.ptx { compiler.ptx() } else { compiler.cubin() }?;
+        if image.is_empty() {
+            return Err(Error::InvalidProgram(format!(
+                "the options {:?} leave NVRTC with no cubin or PTX to give",
+                self.raw_options
+            )));
+        }
+        let kernel = |name: &String| {
+            let symbol = compiler.lowered(name)?;
+            let [layouts, types] = probe::expressions(name).map(|probe| compiler.lowered(&probe));
+            let signature = probe::parse(name, &layouts?, &types?).ok_or_else(|| {
+                Error::InvalidProgram(format!("the signature of {name} could not be read"))
+            })?;
+            Ok(KernelEntry { resources: report.kernels.get(&symbol).copied(), symbol, signature })
+        };
+        let variable = |name: &String| Ok((name.clone(), compiler.lowered(&format!("&{name}"))?));
+        Ok(Output {
+            kernels: self.kernels.iter().map(kernel).collect::<Result<_>>()?,
+            variables: self.variables.iter().map(variable).collect::<Result<_>>()?,
+            image,
+            is_ptx: self.ptx,
+            log: report.diagnostics,
+        })
+    }
+
+    fn failure(&self, attempt: Attempt, variant: Variant) -> Error {
+        let Attempt { code, report: Report { diagnostics: mut log, .. }, .. } = attempt;
+        // NVRTC puts name expressions in a file of this name. Without them, either the source's own
+        // errors stand alone, or the names are at fault.
+        if log.contains("__nv_name_map")
+            && let Ok(unnamed) = self.attempt(Variant { named: false, ..variant })
+        {
+            log = if unnamed.succeeded() {
+                format!("{}\n{}", without_probes(&log), kernels_in(&unnamed.compiler))
+            } else {
+                unnamed.report.diagnostics
+            };
+        }
+        if log.contains("open source file") && toolkit::headers().dirs.is_empty() {
+            log += "\nCUDA's headers were not found; set CUDA_HOME to a toolkit that has them";
+        }
+        if code == nvrtcResult::NVRTC_ERROR_BUILTIN_OPERATION_FAILURE {
+            log += "\nNVRTC could not load libnvrtc-builtins; put its folder on LD_LIBRARY_PATH, or \
+                    call ignis_build::rpath in your build script";
+        }
+        Error::Compile(Box::new(CompileFailure { program: self.name.to_owned(), code, log }))
+    }
+}
+
+/// The probes repeat each complaint about a name, in words that the user never wrote.
+fn without_probes(log: &str) -> String {
+    let own: Vec<_> = log.split("\n\n").filter(|message| !message.contains("__ignis_")).collect();
+    let own: Vec<_> = own.into_iter().filter(|message| message.contains("error:")).collect();
+    if own.is_empty() { log.to_owned() } else { own.join("\n\n") }
+}
+
+fn kernels_in(compiler: &Compiler) -> String {
+    let ptx = compiler.ptx().unwrap_or_default();
+    let ptx = String::from_utf8_lossy(&ptx);
+    let symbols = ptx.lines().filter_map(|line| line.split_once(".entry ")?.1.split('(').next());
+    let names: Vec<_> = symbols.map(|s| probe::demangle(s).unwrap_or_else(|| s.into())).collect();
+    format!(
+        "Each name must stand for one kernel or variable. Apart from templates, the kernels are: {}",
+        if names.is_empty() { "none".into() } else { names.join(", ") }
+    )
+}

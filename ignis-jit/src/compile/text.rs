@@ -1,0 +1,53 @@
+//! Source text as editors save it.
+
+use std::borrow::Cow;
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
+
+use crate::{Error, Result};
+
+/// The most bytes in one source or header.
+const MAX_SIZE: u64 = 64 << 20;
+
+fn check_size(name: &str, size: u64) -> Result<()> {
+    if size <= MAX_SIZE {
+        return Ok(());
+    }
+    Err(Error::InvalidProgram(format!("{name} is past the limit of 64 MiB for a source file")))
+}
+
+pub(crate) fn read(path: &Path) -> Result<Vec<u8>> {
+    let (name, io) = (path.to_string_lossy(), |error| Error::io(path, error));
+    let file = File::open(path).map_err(io)?;
+    check_size(&name, file.metadata().map_err(io)?.len())?;
+    // A pipe has no length to go by.
+    let mut bytes = Vec::new();
+    file.take(MAX_SIZE + 1).read_to_end(&mut bytes).map_err(io)?;
+    check_size(&name, bytes.len() as u64)?;
+    Ok(bytes)
+}
+
+/// The text as NVRTC wants it: with no byte order mark, not UTF-16, and free of NULs, at which it
+/// would stop reading without a word.
+pub(crate) fn clean<'a>(name: &str, bytes: &'a [u8]) -> Result<Cow<'a, [u8]>> {
+    check_size(name, bytes.len() as u64)?;
+    let text = match bytes {
+        [0xef, 0xbb, 0xbf, rest @ ..] => rest.into(),
+        [0xff, 0xfe, rest @ ..] => from_utf16(rest, u16::from_le_bytes),
+        [0xfe, 0xff, rest @ ..] => from_utf16(rest, u16::from_be_bytes),
+        _ => Cow::Borrowed(bytes),
+    };
+    if let Some(at) = memchr::memchr(0, &text) {
+        let line = 1 + memchr::memchr_iter(b'\n', &text[..at]).count();
+        return Err(Error::InvalidProgram(format!(
+            "{name}({line}) holds a NUL byte; remove it, or check that this is a source file"
+        )));
+    }
+    Ok(text)
+}
+
+fn from_utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> Cow<'static, [u8]> {
+    let units: Vec<u16> = bytes.as_chunks().0.iter().copied().map(unit).collect();
+    String::from_utf16_lossy(&units).into_bytes().into()
+}

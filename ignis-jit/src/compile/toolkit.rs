@@ -1,0 +1,52 @@
+//! The NVRTC that this process has loaded, and the headers that go with it.
+
+use std::ffi::{CStr, OsStr};
+use std::mem::MaybeUninit;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
+
+use ignis_build::Toolkit;
+
+/// Where CUDA's headers are on this machine, which need not be the one that built the program.
+#[derive(Debug, Default)]
+pub(crate) struct Headers {
+    pub(crate) dirs: Vec<PathBuf>,
+    /// Whether they were installed with the library. Others depend on the environment.
+    #[expect(dead_code)]
+    pub(crate) beside_library: bool,
+}
+
+/// The file that NVRTC was loaded from.
+pub(crate) fn library() -> Option<&'static Path> {
+    static PATH: OnceLock<Option<PathBuf>> = OnceLock::new();
+    let find = || {
+        // The function's own address may be that of a stub in the executable.
+        // SAFETY: the name is a C string.
+        let address = unsafe { libc::dlsym(libc::RTLD_DEFAULT, c"nvrtcVersion".as_ptr()) };
+        let address = if address.is_null() { nvrtc_sys::nvrtcVersion as _ } else { address };
+        let mut info = MaybeUninit::<libc::Dl_info>::zeroed();
+        // SAFETY: it takes any address, and `info` outlives the call.
+        unsafe { libc::dladdr(address, info.as_mut_ptr()) };
+        // SAFETY: all zeros is a valid `Dl_info`, and so is what the call wrote.
+        let name = Some(unsafe { info.assume_init() }.dli_fname).filter(|name| !name.is_null())?;
+        // SAFETY: the loader's names are C strings, and the library stays loaded.
+        Some(OsStr::from_bytes(unsafe { CStr::from_ptr(name) }.to_bytes()).into())
+    };
+    PATH.get_or_init(find).as_deref()
+}
+
+/// This searches the disk once, so a cache hit avoids it.
+pub(crate) fn headers() -> &'static Headers {
+    static HEADERS: OnceLock<Headers> = OnceLock::new();
+    HEADERS.get_or_init(|| {
+        let usable = |toolkit: &Toolkit| {
+            !toolkit.include_dirs().is_empty()
+                && toolkit.version().major() == super::nvrtc::version().0
+        };
+        let own = library().and_then(Toolkit::containing).filter(usable);
+        let beside_library = own.is_some();
+        let toolkit = own.or_else(|| Toolkit::find().ok().filter(usable));
+        Headers { dirs: toolkit.map_or(Vec::new(), |t| t.include_dirs().to_vec()), beside_library }
+    })
+}

@@ -1,0 +1,239 @@
+//! What can go wrong, and what to do about it.
+
+use std::ffi::{CStr, c_char};
+use std::path::{Path, PathBuf};
+use std::{io, ptr};
+
+use cuda_driver_sys::{self as sys, CUresult};
+use ignis_mem::{Arch, ErrorCode, Refused};
+use nvrtc_sys::nvrtcResult;
+
+/// The result of this crate's fallible calls.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// An error from compiling, loading or launching.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// A device, stream or buffer failed. After a kernel faults this holds
+    /// [`ignis_mem::Error::ContextLost`].
+    #[error(transparent)]
+    Mem(#[from] ignis_mem::Error),
+
+    /// A CUDA driver call failed.
+    #[error("{call} failed with {}", describe(*code))]
+    Driver {
+        /// The function that failed.
+        call: &'static str,
+        /// What it returned.
+        code: CUresult,
+    },
+
+    /// An NVRTC call failed, through no fault of the program.
+    #[error("{call} failed with {}", describe_nvrtc(*code))]
+    Nvrtc {
+        /// The function that failed.
+        call: &'static str,
+        /// What it returned.
+        code: nvrtcResult,
+    },
+
+    /// The compiler rejected the program.
+    #[error(transparent)]
+    Compile(Box<CompileFailure>),
+
+    /// A source, name, define or option cannot be given to the compiler; the text says why.
+    #[error("{0}")]
+    InvalidProgram(String),
+
+    /// This NVRTC cannot compile for the architecture.
+    #[error(
+        "this NVRTC cannot compile for {arch}; it knows {}; use another toolkit, or PTX for an \
+         older architecture",
+        list(supported)
+    )]
+    UnsupportedArch {
+        /// The architecture asked for.
+        arch: Arch,
+        /// Those that it knows.
+        supported: Box<[Arch]>,
+    },
+
+    /// A file or folder could not be used.
+    #[error("{}: {error}", path.display())]
+    Io {
+        /// The file or folder.
+        path: PathBuf,
+        /// Why not.
+        error: io::Error,
+    },
+
+    /// The bytes are not a whole cubin, fatbin or PTX text; the text says why.
+    #[error("{0}")]
+    InvalidImage(String),
+
+    /// The driver refused a module.
+    #[error("the driver could not load the module: {}; {log}", describe(*code))]
+    Load {
+        /// What the driver returned.
+        code: CUresult,
+        /// What the module was built for, and the driver's log.
+        log: String,
+    },
+
+    /// No kernel has this name.
+    #[error(
+        "there is no kernel {name:?}; the kernels are: {} (a compiled program offers those named \
+         with Program::kernel)",
+        list(available)
+    )]
+    NoSuchKernel {
+        /// The name asked for.
+        name: Box<str>,
+        /// The names that there are.
+        available: Box<[String]>,
+    },
+
+    /// No `__device__` or `__constant__` variable has this name.
+    #[error(
+        "there is no variable {name:?}; one in a namespace must be named with Program::variable"
+    )]
+    NoSuchVariable {
+        /// The name asked for.
+        name: String,
+    },
+
+    /// The data for a variable is not of its size.
+    #[error("the variable {name} has {size} bytes, the data has {given}")]
+    VariableSize {
+        /// The variable.
+        name: Box<str>,
+        /// Its size in bytes.
+        size: usize,
+        /// The data's size in bytes.
+        given: usize,
+    },
+
+    /// The arguments do not fit the kernel's signature. Nothing was launched.
+    #[error(transparent)]
+    Argument(Box<ArgumentMismatch>),
+
+    /// The grid, block, cluster or shared memory is past a limit, which the text gives. Nothing was
+    /// launched.
+    #[error("{0}")]
+    InvalidLaunch(String),
+}
+
+/// What the compiler said about a program that it rejected.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{program} did not compile:\n{log}")]
+#[non_exhaustive]
+pub struct CompileFailure {
+    /// The program's name.
+    pub program: String,
+    /// What NVRTC returned.
+    pub code: nvrtcResult,
+    /// NVRTC's log, with the program's own file names and line numbers.
+    pub log: String,
+}
+
+/// An argument that does not fit its parameter.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("argument {position} of {kernel}: expected {expected}, got {found}{advice}")]
+#[non_exhaustive]
+pub struct ArgumentMismatch {
+    /// The kernel's signature.
+    pub kernel: String,
+    /// The argument's position, counted from 1.
+    pub position: usize,
+    /// The parameter's type in C, or "nothing" past the last.
+    pub expected: String,
+    /// The argument's type in Rust, or "nothing" past the last.
+    pub found: String,
+    pub(crate) advice: String,
+}
+
+impl Error {
+    pub(crate) fn io(path: &Path, error: io::Error) -> Self {
+        Self::Io { path: path.to_owned(), error }
+    }
+}
+
+impl<T> From<Refused<T>> for Error {
+    fn from(refused: Refused<T>) -> Self {
+        Self::Mem(refused.into())
+    }
+}
+
+/// Calls a driver function, and checks its result under that function's name.
+macro_rules! driver {
+    ($call:ident($($argument:expr),* $(,)?)) => {
+        $crate::error::check(stringify!($call), ::cuda_driver_sys::$call($($argument),*))
+    };
+}
+pub(crate) use driver;
+
+#[inline]
+pub(crate) fn check(call: &'static str, code: CUresult) -> Result<()> {
+    if code == CUresult::CUDA_SUCCESS { Ok(()) } else { Err(failure(call, code)) }
+}
+
+#[cold]
+fn failure(call: &'static str, code: CUresult) -> Error {
+    // The driver and the runtime give the faults that end a context the same numbers.
+    let same_number: ErrorCode = ignis_mem::sys::cudaError(code.0);
+    match ignis_mem::check(call, same_number) {
+        Err(lost @ ignis_mem::Error::ContextLost { .. }) => lost.into(),
+        _ => Error::Driver { call, code },
+    }
+}
+
+/// "CUDA_ERROR_INVALID_VALUE (1): invalid argument".
+fn describe(code: CUresult) -> String {
+    let text = |lookup: unsafe extern "C" fn(CUresult, *mut *const c_char) -> CUresult| {
+        let mut text = ptr::null();
+        // SAFETY: both lookups take any code, and `text` outlives the call.
+        unsafe { lookup(code, &mut text) };
+        // SAFETY: the driver's texts are static C strings, and a stub leaves the pointer null.
+        unsafe { text_at(text) }
+    };
+    format!("{} ({}): {}", text(sys::cuGetErrorName), code.0, text(sys::cuGetErrorString))
+}
+
+fn describe_nvrtc(code: nvrtcResult) -> String {
+    // SAFETY: it takes any code, and its texts are static C strings.
+    unsafe { text_at(nvrtc_sys::nvrtcGetErrorString(code)) }
+}
+
+/// # Safety
+/// `text` is null or a C string.
+pub(crate) unsafe fn text_at(text: *const c_char) -> String {
+    if text.is_null() {
+        return "unknown".into();
+    }
+    // SAFETY: the caller vouches for it.
+    unsafe { CStr::from_ptr(text) }.to_string_lossy().into_owned()
+}
+
+fn list(items: &[impl ToString]) -> String {
+    let items: Vec<_> = items.iter().map(ToString::to_string).collect();
+    if items.is_empty() { "none".into() } else { items.join(", ") }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn error_is_small() {
+        assert!(size_of::<Error>() <= 40, "{}", size_of::<Error>());
+    }
+
+    #[test]
+    fn only_a_fault_loses_the_context() {
+        let fault = check("cuThing", CUresult::CUDA_ERROR_ILLEGAL_ADDRESS).unwrap_err().to_string();
+        assert!(fault.contains("context is lost") && fault.contains("illegal memory"), "{fault}");
+        let other = check("cuThing", CUresult::CUDA_ERROR_NOT_FOUND).unwrap_err();
+        assert!(matches!(other, Error::Driver { code: CUresult::CUDA_ERROR_NOT_FOUND, .. }));
+    }
+}

@@ -1,0 +1,106 @@
+//! All the arguments of one launch.
+
+use std::any::Any;
+use std::ffi::c_void;
+use std::fmt;
+
+use ignis_mem::Op;
+
+use super::KernelArg;
+use crate::Result;
+use crate::signature::Given;
+
+/// The arguments of a launch: a tuple of up to 24 [`KernelArg`]s, or an [`ArgList`].
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a tuple of kernel arguments",
+    note = "a single argument needs a comma: `(x,)`"
+)]
+pub trait KernelArgs<'env>: Bind<'env> {}
+
+impl<'env, A: Bind<'env>> KernelArgs<'env> for A {}
+
+pub trait Bind<'env> {
+    /// Binds every argument, and calls `launch` with their types and the addresses of their values.
+    fn bind_all(
+        self,
+        op: &mut Op<'env>,
+        launch: impl FnOnce(&mut Op<'env>, &[Given], &mut [*mut c_void]) -> Result<()>,
+    ) -> Result<()>;
+}
+
+impl<'env> Bind<'env> for () {
+    #[inline]
+    fn bind_all(
+        self,
+        op: &mut Op<'env>,
+        launch: impl FnOnce(&mut Op<'env>, &[Given], &mut [*mut c_void]) -> Result<()>,
+    ) -> Result<()> {
+        launch(op, &[], &mut [])
+    }
+}
+
+macro_rules! tuples {
+    () => {};
+    ($first:ident $($rest:ident)*) => {
+        tuples!(@one $first $($rest)*);
+        tuples!($($rest)*);
+    };
+    (@one $($arg:ident)*) => {
+        impl<'env, $($arg: KernelArg<'env>),*> Bind<'env> for ($($arg,)*) {
+            #[inline]
+            #[allow(non_snake_case)]
+            fn bind_all(
+                self,
+                op: &mut Op<'env>,
+                launch: impl FnOnce(&mut Op<'env>, &[Given], &mut [*mut c_void]) -> Result<()>,
+            ) -> Result<()> {
+                let ($($arg,)*) = self;
+                $(let mut $arg = $arg.bind(op)?;)*
+                launch(op, &[$($arg.given),*], &mut [$((&raw mut $arg.value).cast()),*])
+            }
+        }
+    };
+}
+tuples!(A B C D E F G H I J K L M N O P Q R S T U V W X);
+
+type Deferred<'env> = Box<dyn FnOnce(&mut Op<'env>) -> Result<(Given, Box<dyn Any>)> + 'env>;
+
+/// Arguments whose number or types are known only at run time. They get the same check as a tuple.
+/// Unlike a tuple, a list allocates.
+#[derive(Default)]
+pub struct ArgList<'env>(Vec<Deferred<'env>>);
+
+impl<'env> ArgList<'env> {
+    /// An empty list.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Adds the next argument.
+    pub fn push(&mut self, argument: impl KernelArg<'env> + 'env) -> &mut Self {
+        self.0.push(Box::new(move |op| {
+            let bound = argument.bind(op)?;
+            Ok((bound.given, Box::new(bound.value)))
+        }));
+        self
+    }
+}
+
+impl<'env> Bind<'env> for ArgList<'env> {
+    fn bind_all(
+        self,
+        op: &mut Op<'env>,
+        launch: impl FnOnce(&mut Op<'env>, &[Given], &mut [*mut c_void]) -> Result<()>,
+    ) -> Result<()> {
+        let (given, mut values): (Vec<_>, Vec<_>) =
+            self.0.into_iter().map(|bind| bind(op)).collect::<Result<_>>()?;
+        let mut addresses: Vec<_> = values.iter_mut().map(|v| (&raw mut **v).cast()).collect();
+        launch(op, &given, &mut addresses)
+    }
+}
+
+impl fmt::Debug for ArgList<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ArgList").field("len", &self.0.len()).finish()
+    }
+}

@@ -1,0 +1,301 @@
+//! Checked launches.
+
+mod arg;
+mod args;
+mod config;
+mod limits;
+mod stats;
+
+use std::ffi::c_void;
+use std::ptr;
+use std::time::{Duration, Instant};
+
+use cuda_driver_sys::{self as sys, CUlaunchAttributeID as Id};
+use ignis_mem::{Event, Op, Stream};
+
+pub use arg::{Arg, ByValue, KernelArg};
+pub use args::{ArgList, KernelArgs};
+pub use config::{Dim3, LaunchConfig};
+pub(crate) use limits::Limits;
+pub use stats::LaunchStats;
+pub(crate) use stats::Tally;
+
+use crate::error::driver;
+use crate::signature::Given;
+use crate::{Error, Kernel, Result};
+
+impl Kernel {
+    /// Checks the arguments against the kernel's signature and the configuration against its
+    /// limits, then queues the kernel. The host does not wait.
+    ///
+    /// # Errors
+    /// [`Error::Argument`], [`Error::InvalidLaunch`], a buffer or stream from elsewhere, or an
+    /// earlier fault. Nothing is launched then.
+    ///
+    /// # Safety
+    /// With these arguments and this configuration the kernel stays within its buffers, writes
+    /// only those passed as writable, and has no data race. Raw pointers, those inside structs too,
+    /// stay valid until it has finished, or for as long as a graph can replay it.
+    #[doc(alias = "cuLaunchKernel")]
+    #[inline]
+    pub unsafe fn launch<'env>(
+        &self,
+        stream: &'env Stream,
+        config: LaunchConfig,
+        args: impl KernelArgs<'env>,
+    ) -> Result<()> {
+        // SAFETY: the caller's promise is the same.
+        stream.try_enqueue(|op| unsafe { self.launch_in(op, config, args) })
+    }
+
+    /// [`Kernel::launch`] as one step of a [`Stream::enqueue`].
+    ///
+    /// # Errors
+    /// As [`Kernel::launch`].
+    ///
+    /// # Safety
+    /// As [`Kernel::launch`].
+    #[inline]
+    pub unsafe fn launch_in<'env>(
+        &self,
+        op: &mut Op<'env>,
+        config: LaunchConfig,
+        args: impl KernelArgs<'env>,
+    ) -> Result<()> {
+        // SAFETY: `bind_all` gives a live value for each type, and the caller vouches for the rest.
+        args.bind_all(op, |op, given, values| unsafe { self.submit(op, &config, given, values) })
+    }
+
+    /// [`Kernel::launch`], then waits for the stream, so that a fault is reported here.
+    ///
+    /// # Errors
+    /// As [`Kernel::launch`]; a fault; or during a capture, before anything is recorded.
+    ///
+    /// # Safety
+    /// As [`Kernel::launch`].
+    pub unsafe fn launch_sync<'env>(
+        &self,
+        stream: &'env Stream,
+        config: LaunchConfig,
+        args: impl KernelArgs<'env>,
+    ) -> Result<()> {
+        stream.try_enqueue(|op| {
+            op.refuse_capture("launch_sync")?;
+            // SAFETY: the caller's promise is the same.
+            unsafe { self.launch_in(op, config, args) }
+        })?;
+        Ok(stream.synchronize()?)
+    }
+
+    /// [`Kernel::launch`] between two events. Waits for the kernel, and returns its time on the
+    /// GPU, which also goes into [`Kernel::stats`].
+    ///
+    /// # Errors
+    /// As [`Kernel::launch_sync`].
+    ///
+    /// # Safety
+    /// As [`Kernel::launch`].
+    pub unsafe fn launch_timed<'env>(
+        &self,
+        stream: &'env Stream,
+        config: LaunchConfig,
+        args: impl KernelArgs<'env>,
+    ) -> Result<Duration> {
+        let device = stream.device();
+        let (start, end) = (Event::with_timing(device)?, Event::with_timing(device)?);
+        stream.try_enqueue(|op| -> Result<()> {
+            op.refuse_capture("timing a kernel")?;
+            start.record(stream)?;
+            // SAFETY: the caller's promise is the same.
+            unsafe { self.launch_in(op, config, args) }?;
+            Ok(end.record(stream)?)
+        })?;
+        if config.grid.contains(&0) {
+            return Ok(Duration::ZERO);
+        }
+        let time = end.elapsed_since(&start)?;
+        self.function.gpu_time.add(time);
+        Ok(time)
+    }
+
+    /// The launches so far, of every handle to this kernel in its module.
+    pub fn stats(&self) -> LaunchStats {
+        let (launches, total_host_time) = self.function.host_time.read();
+        let (gpu_timed_launches, total_gpu_time) = self.function.gpu_time.read();
+        LaunchStats { launches, total_host_time, gpu_timed_launches, total_gpu_time }
+    }
+
+    /// # Safety
+    /// Each of `values` points to a value of the type at its place in `given`, and the launch is
+    /// sound as [`Kernel::launch`] demands.
+    unsafe fn submit(
+        &self,
+        op: &mut Op<'_>,
+        config: &LaunchConfig,
+        given: &[Given],
+        values: &mut [*mut c_void],
+    ) -> Result<()> {
+        let start = Instant::now();
+        let function = &*self.function;
+        self.device().check_stream(op.stream())?;
+        function.signature.check(given)?;
+        function.limits.check(config).map_err(|reason| self.refusal(&reason))?;
+        if config.grid.contains(&0) {
+            return Ok(());
+        }
+        let shared = function.allow_shared_memory(config.shared_memory)?;
+        self.module().note_use(op);
+
+        let (Dim3 { x, y, z }, block) = (config.grid(), config.block);
+        let (raw, stream, values) = (self.as_raw(), op.raw_stream(), values.as_mut_ptr());
+        let cluster = config.cluster.or(function.limits.required_cluster);
+        if cluster.is_none() && !config.cooperative && !config.dependent {
+            // SAFETY: the values have the number and sizes of the parameters, and the module stays
+            // loaded until the stream has finished.
+            unsafe {
+                driver!(cuLaunchKernel(
+                    raw,
+                    x,
+                    y,
+                    z,
+                    block.x,
+                    block.y,
+                    block.z,
+                    shared,
+                    stream,
+                    values,
+                    ptr::null_mut()
+                ))
+            }?;
+        } else {
+            if cluster.is_some_and(|cluster| cluster.volume() > limits::PORTABLE_CLUSTER) {
+                function.allow_large_clusters()?;
+            }
+            if config.cooperative {
+                self.check_resident(config)?;
+            }
+            let (mut attributes, count) = attributes(config);
+            let extended = sys::CUlaunchConfig {
+                gridDimX: x,
+                gridDimY: y,
+                gridDimZ: z,
+                blockDimX: block.x,
+                blockDimY: block.y,
+                blockDimZ: block.z,
+                sharedMemBytes: shared,
+                hStream: stream,
+                attrs: attributes.as_mut_ptr(),
+                numAttrs: count,
+            };
+            // SAFETY: as above, and the attributes outlive the call.
+            unsafe { driver!(cuLaunchKernelEx(&extended, raw, values, ptr::null_mut())) }?;
+        }
+        function.host_time.add(start.elapsed());
+        Ok(())
+    }
+
+    fn check_resident(&self, config: &LaunchConfig) -> Result<()> {
+        let each = self.blocks_per_sm(config.block, config.shared_memory)?;
+        let limit = u64::from(each) * u64::from(self.device().properties()?.sm_count);
+        match config.grid().volume() {
+            blocks if blocks <= limit => Ok(()),
+            blocks => Err(self.refusal(&format!(
+                "a cooperative grid of {blocks} blocks is past the limit of {limit} that fit on \
+                 the device at once"
+            ))),
+        }
+    }
+
+    /// How many blocks of this size one multiprocessor can hold at once.
+    ///
+    /// # Errors
+    /// [`Error::InvalidLaunch`] if the block or the shared memory is past its limit.
+    #[doc(alias = "cuOccupancyMaxActiveBlocksPerMultiprocessor")]
+    pub fn blocks_per_sm(&self, block: impl Into<Dim3>, shared_memory: usize) -> Result<u32> {
+        let block = block.into();
+        let (raw, threads) = (self.as_raw(), i32::try_from(block.volume()).unwrap_or(i32::MAX));
+        let mut blocks = 0;
+        self.occupancy(block, shared_memory, || {
+            // SAFETY: the function is loaded, and `blocks` outlives the call.
+            unsafe {
+                driver!(cuOccupancyMaxActiveBlocksPerMultiprocessor(
+                    &mut blocks,
+                    raw,
+                    threads,
+                    shared_memory
+                ))
+            }
+        })?;
+        Ok(blocks.unsigned_abs())
+    }
+
+    /// At least `len` threads, in blocks of the size that keeps the device fullest, each with
+    /// `shared_memory` bytes of dynamic shared memory.
+    ///
+    /// # Errors
+    /// [`Error::InvalidLaunch`] if the shared memory is past its limit.
+    #[doc(alias = "cuOccupancyMaxPotentialBlockSize")]
+    pub fn occupancy_config(&self, len: usize, shared_memory: usize) -> Result<LaunchConfig> {
+        let (raw, mut grid, mut block) = (self.as_raw(), 0, 0);
+        self.occupancy(1.into(), shared_memory, || {
+            // SAFETY: the function is loaded, and both outputs outlive the call.
+            unsafe {
+                driver!(cuOccupancyMaxPotentialBlockSize(
+                    &mut grid,
+                    &mut block,
+                    raw,
+                    None,
+                    shared_memory,
+                    0
+                ))
+            }
+        })?;
+        Ok(LaunchConfig::linear_with(len, block.unsigned_abs()).shared_memory(shared_memory))
+    }
+
+    /// Runs an occupancy query, which would count no blocks for shared memory not yet opted in to.
+    fn occupancy(
+        &self,
+        block: Dim3,
+        shared_memory: usize,
+        query: impl FnOnce() -> Result<()>,
+    ) -> Result<()> {
+        let config = LaunchConfig::new([0; 3], block).shared_memory(shared_memory);
+        self.function.limits.check(&config).map_err(|why| self.refusal(&why))?;
+        self.module().with_current(|| {
+            self.function.allow_shared_memory(shared_memory)?;
+            query()
+        })
+    }
+
+    #[cold]
+    fn refusal(&self, reason: &str) -> Error {
+        Error::InvalidLaunch(format!("cannot launch {}: {reason}", self.name()))
+    }
+}
+
+/// The attributes that `config` asks for, and how many they are.
+fn attributes(config: &LaunchConfig) -> ([sys::CUlaunchAttribute; 3], u32) {
+    let mut all = [sys::CUlaunchAttribute::default(); 3];
+    let mut count = 0;
+    let mut add = |id, set: &dyn Fn(&mut sys::CUlaunchAttributeValue)| {
+        let attribute = &mut all[count as usize];
+        attribute.id = id;
+        set(&mut attribute.value);
+        count += 1;
+    };
+    if let Some(Dim3 { x, y, z }) = config.cluster {
+        add(Id::CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION, &|value| {
+            (value.clusterDim.x, value.clusterDim.y, value.clusterDim.z) = (x, y, z);
+        });
+    }
+    if config.cooperative {
+        add(Id::CU_LAUNCH_ATTRIBUTE_COOPERATIVE, &|value| value.cooperative = 1);
+    }
+    if config.dependent {
+        add(Id::CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION, &|value| {
+            value.programmaticStreamSerializationAllowed = 1;
+        });
+    }
+    (all, count)
+}

@@ -1,0 +1,226 @@
+//! A kernel of a loaded module.
+
+use std::fmt;
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::{Arc, Mutex};
+
+use cuda_driver_sys::{self as sys, CUfunction_attribute as Key, CUresult};
+use ignis_mem::{Arch, Device};
+
+use crate::error::driver;
+use crate::launch::{Limits, Tally};
+use crate::{Dim3, Error, Module, Parameter, Result, Signature, lock};
+
+/// A kernel that is ready to launch. It keeps its module loaded, and is cheap to clone.
+#[derive(Clone)]
+pub struct Kernel {
+    pub(crate) function: Arc<Function>,
+    module: Module,
+}
+
+/// What the driver reports about a kernel. Sizes are in bytes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Attributes {
+    /// Registers for each thread.
+    pub registers: u32,
+    /// The most threads in a block of this kernel.
+    pub max_threads_per_block: u32,
+    /// Static shared memory for each block.
+    pub static_shared_memory: usize,
+    /// The most dynamic shared memory that a launch can ask for.
+    pub max_dynamic_shared_memory: usize,
+    /// Local memory for each thread, which includes spills.
+    pub local_memory: usize,
+    /// Constant memory.
+    pub constant_memory: usize,
+    /// The architecture of its machine code.
+    pub arch: Arch,
+}
+
+/// All that a launch needs, worked out once.
+pub(crate) struct Function {
+    raw: sys::CUfunction,
+    attributes: Attributes,
+    pub(crate) signature: Signature,
+    pub(crate) limits: Limits,
+    /// The dynamic shared memory that the driver allows by now.
+    shared_memory: AtomicU32,
+    /// Without it, a smaller opt-in could land after a larger one.
+    raising: Mutex<()>,
+    pub(crate) host_time: Tally,
+    pub(crate) gpu_time: Tally,
+}
+
+// SAFETY: the driver lets any thread use a function, also several at once.
+unsafe impl Send for Function {}
+// SAFETY: as above.
+unsafe impl Sync for Function {}
+
+impl Function {
+    /// # Safety
+    /// `raw` is a kernel of the current context, and stays loaded while the result is used.
+    pub(super) unsafe fn new(
+        raw: sys::CUfunction,
+        device: Device,
+        name: &str,
+        signature: Option<Signature>,
+    ) -> Result<Self> {
+        let get = |key| {
+            let mut value = 0;
+            // SAFETY: the function is loaded, and `value` outlives the call.
+            unsafe { driver!(cuFuncGetAttribute(&mut value, key, raw)) }?;
+            Ok::<_, Error>(value.unsigned_abs())
+        };
+        let card = device.properties()?;
+        let static_shared_memory = get(Key::CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES)? as usize;
+        let binary = get(Key::CU_FUNC_ATTRIBUTE_BINARY_VERSION)?;
+        let attributes = Attributes {
+            registers: get(Key::CU_FUNC_ATTRIBUTE_NUM_REGS)?,
+            max_threads_per_block: get(Key::CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK)?,
+            static_shared_memory,
+            max_dynamic_shared_memory: (card.max_shared_memory_per_block)
+                .saturating_sub(static_shared_memory),
+            local_memory: get(Key::CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES)? as usize,
+            constant_memory: get(Key::CU_FUNC_ATTRIBUTE_CONST_SIZE_BYTES)? as usize,
+            arch: Arch::new(binary / 10, binary % 10),
+        };
+        let mut required_cluster = None;
+        if card.cluster_launch
+            && let width @ 1.. = get(Key::CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_WIDTH)?
+        {
+            let height = get(Key::CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_HEIGHT)?;
+            let depth = get(Key::CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_DEPTH)?;
+            required_cluster = Some(Dim3::new(width, height.max(1), depth.max(1)));
+        }
+        let limits = Limits {
+            grid: card.max_grid,
+            block: card.max_block,
+            device_threads: card.max_threads_per_block,
+            kernel_threads: attributes.max_threads_per_block,
+            shared_memory: card.max_shared_memory_per_block,
+            static_shared_memory,
+            required_cluster,
+            clusters: card.cluster_launch,
+            cooperative: card.cooperative_launch,
+            dependent: card.arch.major() >= 9,
+        };
+        let signature = match signature {
+            Some(signature) => signature,
+            // SAFETY: the caller's promise is the same.
+            None => Signature { name: name.to_owned(), parameters: unsafe { sizes(raw) }? },
+        };
+        Ok(Self {
+            raw,
+            attributes,
+            signature,
+            limits,
+            shared_memory: get(Key::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES)?.into(),
+            raising: Mutex::new(()),
+            host_time: Tally::default(),
+            gpu_time: Tally::default(),
+        })
+    }
+
+    /// Opts in to `bytes` of dynamic shared memory, and returns it as the driver takes it. The
+    /// limit is never lowered, since another thread may be about to launch with more.
+    #[inline]
+    pub(crate) fn allow_shared_memory(&self, bytes: usize) -> Result<u32> {
+        let bytes = u32::try_from(bytes).unwrap_or(u32::MAX);
+        if bytes > self.shared_memory.load(Ordering::Acquire) {
+            let _raising = lock(&self.raising);
+            if bytes > self.shared_memory.load(Ordering::Acquire) {
+                let value = i32::try_from(bytes).unwrap_or(i32::MAX);
+                self.set(Key::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, value)?;
+                self.shared_memory.store(bytes, Ordering::Release);
+            }
+        }
+        Ok(bytes)
+    }
+
+    pub(crate) fn allow_large_clusters(&self) -> Result<()> {
+        self.set(Key::CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED, 1)
+    }
+
+    fn set(&self, key: Key, value: i32) -> Result<()> {
+        // SAFETY: the function is loaded.
+        unsafe { driver!(cuFuncSetAttribute(self.raw, key, value)) }
+    }
+}
+
+/// The parameters of a kernel that was not compiled here.
+///
+/// # Safety
+/// `raw` is a loaded kernel.
+unsafe fn sizes(raw: sys::CUfunction) -> Result<Vec<Parameter>> {
+    let mut parameters = Vec::new();
+    loop {
+        let (mut offset, mut size) = (0, 0);
+        // SAFETY: the function is loaded, and both outputs outlive the call.
+        match unsafe { driver!(cuFuncGetParamInfo(raw, parameters.len(), &mut offset, &mut size)) }
+        {
+            Ok(()) => parameters.push(Parameter::untyped(size)),
+            Err(Error::Driver { code: CUresult::CUDA_ERROR_INVALID_VALUE, .. }) => {
+                return Ok(parameters);
+            }
+            Err(error) => return Err(error),
+        }
+    }
+}
+
+impl Kernel {
+    pub(super) fn new(module: Module, function: Arc<Function>) -> Self {
+        Self { function, module }
+    }
+
+    /// The kernel's name.
+    pub fn name(&self) -> &str {
+        self.signature().name()
+    }
+
+    /// What launches are checked against.
+    pub fn signature(&self) -> &Signature {
+        &self.function.signature
+    }
+
+    /// Its registers, memory and limits.
+    #[doc(alias = "cuFuncGetAttribute")]
+    pub fn attributes(&self) -> Attributes {
+        self.function.attributes
+    }
+
+    /// The module that it belongs to.
+    #[inline]
+    pub fn module(&self) -> &Module {
+        &self.module
+    }
+
+    /// The device that it runs on.
+    #[inline]
+    pub fn device(&self) -> Device {
+        self.module.device()
+    }
+
+    /// The driver's handle, valid while this kernel lives.
+    #[inline]
+    pub fn as_raw(&self) -> sys::CUfunction {
+        self.function.raw
+    }
+}
+
+impl fmt::Display for Kernel {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} on {}", self.signature(), self.device())
+    }
+}
+
+impl fmt::Debug for Kernel {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Kernel")
+            .field("signature", &self.signature().to_string())
+            .field("device", &self.device())
+            .field("attributes", &self.attributes())
+            .field("stats", &self.stats())
+            .finish()
+    }
+}

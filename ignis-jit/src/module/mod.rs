@@ -1,0 +1,253 @@
+//! Code that is loaded on a device.
+
+mod image;
+mod kernel;
+mod options;
+mod variable;
+
+use std::collections::HashMap;
+use std::ffi::CString;
+use std::path::Path;
+use std::sync::{Arc, Mutex};
+use std::{fmt, fs, mem, ptr};
+
+use cuda_driver_sys::{self as sys, CUresult};
+use ignis_mem::{Device, Op, UseTracker};
+
+pub use kernel::{Attributes, Kernel};
+pub use options::LoadOptions;
+pub use variable::Variable;
+
+use crate::error::{driver, text_at};
+use crate::{Compiled, Error, Result, lock};
+use image::Image;
+use kernel::Function;
+
+/// Kernels and variables, loaded on one device. Clones are the same module.
+///
+/// Its kernels and variables, and graphs that use them, keep it loaded. Dropping the last of these
+/// waits for the streams that it was launched on, then unloads it.
+#[derive(Clone)]
+pub struct Module(Arc<Loaded>);
+
+struct Loaded {
+    /// Null once unloaded.
+    raw: sys::CUmodule,
+    device: Device,
+    /// The names and signatures, unless the module came from bytes.
+    compiled: Option<Compiled>,
+    /// By symbol, so that all handles to a kernel share its limits and statistics.
+    functions: Mutex<HashMap<String, Arc<Function>>>,
+    users: UseTracker,
+    /// The driver loads kernels lazily, and does not promise to have copied this.
+    _image: Image,
+}
+
+// SAFETY: the driver lets any thread use a module, also several at once.
+unsafe impl Send for Loaded {}
+// SAFETY: as above.
+unsafe impl Sync for Loaded {}
+
+impl Module {
+    /// Loads a compiled program. This works on any thread, inside an enqueue and during a capture.
+    ///
+    /// # Errors
+    /// [`Error::Load`], for instance if it was compiled for another architecture.
+    #[doc(alias = "cuModuleLoadData")]
+    pub fn load(device: Device, compiled: &Compiled) -> Result<Self> {
+        Self::load_with(device, compiled, LoadOptions::new())
+    }
+
+    /// [`Module::load`] with options.
+    ///
+    /// # Errors
+    /// As [`Module::load`].
+    pub fn load_with(device: Device, compiled: &Compiled, options: LoadOptions) -> Result<Self> {
+        // SAFETY: the image is NVRTC's own output.
+        unsafe { Self::new(device, compiled.image(), Some(compiled.clone()), options) }
+    }
+
+    /// Loads a cubin, a fatbin or PTX. Its kernels go by their symbols, and launches are checked
+    /// for the number and size of their arguments only.
+    ///
+    /// # Errors
+    /// [`Error::InvalidImage`] if it is cut short or is something else; [`Error::Load`].
+    ///
+    /// # Safety
+    /// The bytes come from a compiler that you trust: the driver does not validate them.
+    pub unsafe fn from_bytes(device: Device, bytes: &[u8], options: LoadOptions) -> Result<Self> {
+        // SAFETY: the caller's promise is the same.
+        unsafe { Self::new(device, bytes, None, options) }
+    }
+
+    /// [`Module::from_bytes`] for a file.
+    ///
+    /// # Errors
+    /// [`Error::Io`], or as [`Module::from_bytes`].
+    ///
+    /// # Safety
+    /// As [`Module::from_bytes`].
+    #[doc(alias = "cuModuleLoad")]
+    pub unsafe fn from_file(
+        device: Device,
+        path: impl AsRef<Path>,
+        options: LoadOptions,
+    ) -> Result<Self> {
+        let path = path.as_ref();
+        let bytes = fs::read(path).map_err(|error| Error::io(path, error))?;
+        // SAFETY: the caller's promise is the same.
+        unsafe { Self::from_bytes(device, &bytes, options) }.map_err(|error| match error {
+            Error::InvalidImage(why) => Error::InvalidImage(format!("{}: {why}", path.display())),
+            other => other,
+        })
+    }
+
+    /// # Safety
+    /// As [`Module::from_bytes`].
+    unsafe fn new(
+        device: Device,
+        bytes: &[u8],
+        compiled: Option<Compiled>,
+        options: LoadOptions,
+    ) -> Result<Self> {
+        let (image, arch) = (Image::new(bytes)?, device.arch()?);
+        // SAFETY: the caller vouches for the image, and the device's context is current.
+        let raw = device.with_current(|| Ok(unsafe { options.load(&image, arch) }))??;
+        let (functions, users) = Default::default();
+        Ok(Self(Arc::new(Loaded { raw, device, compiled, functions, users, _image: image })))
+    }
+
+    /// The kernel that was named with [`Program::kernel`](crate::Program::kernel), or in a module
+    /// from bytes, the one with this symbol.
+    ///
+    /// # Errors
+    /// [`Error::NoSuchKernel`], which lists those that there are.
+    #[doc(alias = "cuModuleGetFunction")]
+    pub fn kernel(&self, name: &str) -> Result<Kernel> {
+        let entry = self.0.compiled.as_ref().map(|compiled| compiled.entry(name)).transpose()?;
+        let symbol = entry.map_or(name, |entry| &entry.symbol);
+        let mut functions = lock(&self.0.functions);
+        if let Some(function) = functions.get(symbol) {
+            return Ok(Kernel::new(self.clone(), function.clone()));
+        }
+        let function = Arc::new(self.with_current(|| {
+            let (mut raw, text) = (ptr::null_mut(), CString::new(symbol).unwrap_or_default());
+            // SAFETY: the module is loaded, and the name and `raw` outlive the call.
+            match unsafe { driver!(cuModuleGetFunction(&mut raw, self.0.raw, text.as_ptr())) } {
+                Err(Error::Driver {
+                    code: CUresult::CUDA_ERROR_NOT_FOUND | CUresult::CUDA_ERROR_INVALID_VALUE,
+                    ..
+                }) => Err(Error::NoSuchKernel {
+                    name: name.into(),
+                    available: self.kernel_names()?.into(),
+                }),
+                other => other,
+            }?;
+            // SAFETY: `raw` is a kernel of this module, which every holder of the result keeps.
+            unsafe { Function::new(raw, self.device(), name, entry.map(|e| e.signature.clone())) }
+        })?);
+        functions.insert(symbol.to_owned(), function.clone());
+        Ok(Kernel::new(self.clone(), function))
+    }
+
+    /// The names that [`Module::kernel`] accepts, sorted.
+    ///
+    /// # Errors
+    /// If the driver cannot list them.
+    #[doc(alias = "cuModuleEnumerateFunctions")]
+    pub fn kernel_names(&self) -> Result<Vec<String>> {
+        let mut names = match &self.0.compiled {
+            Some(compiled) => compiled.signatures().map(|s| s.name().to_owned()).collect(),
+            None => self.with_current(|| self.symbols())?,
+        };
+        names.sort();
+        Ok(names)
+    }
+
+    fn symbols(&self) -> Result<Vec<String>> {
+        let mut count = 0;
+        // SAFETY: the module is loaded, and `count` outlives the call.
+        unsafe { driver!(cuModuleGetFunctionCount(&mut count, self.0.raw)) }?;
+        let mut functions = vec![ptr::null_mut(); count as usize];
+        if count > 0 {
+            // SAFETY: there is room for `count` handles.
+            unsafe {
+                driver!(cuModuleEnumerateFunctions(functions.as_mut_ptr(), count, self.0.raw))
+            }?;
+        }
+        let symbol = |function| {
+            let mut name = ptr::null();
+            // SAFETY: the function is this module's, and `name` outlives the call.
+            unsafe { driver!(cuFuncGetName(&mut name, function)) }?;
+            // SAFETY: the name is a C string that lives as long as the module.
+            Ok(unsafe { text_at(name) })
+        };
+        functions.into_iter().map(symbol).collect()
+    }
+
+    /// The device that it is loaded on.
+    #[inline]
+    pub fn device(&self) -> Device {
+        self.0.device
+    }
+
+    /// The driver's handle, valid while this module lives.
+    pub fn as_raw(&self) -> sys::CUmodule {
+        self.0.raw
+    }
+
+    /// Gives up this handle. If it is the last, waits for the module's launches and unloads it.
+    ///
+    /// # Errors
+    /// A fault in those launches, which dropping would only count.
+    #[doc(alias = "cuModuleUnload")]
+    pub fn close(self) -> Result<()> {
+        Arc::into_inner(self.0).map_or(Ok(()), |mut loaded| loaded.unload())
+    }
+
+    /// Keeps the module loaded for the work that `op` queues or records.
+    #[inline]
+    pub(crate) fn note_use(&self, op: &mut Op<'_>) {
+        self.0.users.note(op.stream());
+        op.keep_alive(&self.0);
+    }
+
+    pub(crate) fn with_current<R>(&self, work: impl FnOnce() -> Result<R>) -> Result<R> {
+        self.device().with_current(|| Ok(work()))?
+    }
+}
+
+impl Loaded {
+    fn unload(&mut self) -> Result<()> {
+        let raw = mem::replace(&mut self.raw, ptr::null_mut());
+        if raw.is_null() {
+            return Ok(());
+        }
+        self.users.synchronize()?;
+        // SAFETY: no handle to the module is left, and its launches have finished.
+        self.device.with_current(|| Ok(unsafe { driver!(cuModuleUnload(raw)) }))?
+    }
+}
+
+impl Drop for Loaded {
+    fn drop(&mut self) {
+        if self.unload().is_err() {
+            ignis_mem::count_drop_failure();
+        }
+    }
+}
+
+impl PartialEq for Module {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+}
+
+impl Eq for Module {}
+
+impl fmt::Debug for Module {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let kernels = self.kernel_names().unwrap_or_default();
+        f.debug_struct("Module").field("device", &self.device()).field("kernels", &kernels).finish()
+    }
+}

@@ -1,0 +1,91 @@
+//! The Rust side of the signature check.
+
+use std::any::{TypeId, type_name};
+use std::ffi::c_void;
+use std::fmt;
+
+use half::{bf16, f16};
+
+use super::{Kind, Passing};
+
+/// A Rust type. All of it is known at compile time.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Element {
+    pub(super) kind: Kind,
+    pub(super) size: usize,
+    pub(super) align: usize,
+    name: fn() -> &'static str,
+}
+
+impl Element {
+    #[inline(always)]
+    pub(crate) fn of<T: 'static>() -> Self {
+        macro_rules! is {
+            ($($other:ty),*) => { $(TypeId::of::<T>() == TypeId::of::<$other>())||* };
+        }
+        let kind = if is!(f32, f64, f16) {
+            Kind::Float
+        } else if is!(i8, i16, i32, i64, i128, isize) {
+            Kind::Signed
+        } else if is!(u8, u16, u32, u64, u128, usize) {
+            Kind::Unsigned
+        } else if is!(bf16) {
+            Kind::BFloat
+        } else if is!(bool) {
+            Kind::Bool
+        } else if is!(c_void) {
+            Kind::Any
+        } else {
+            Kind::Opaque
+        };
+        Self { kind, size: size_of::<T>(), align: align_of::<T>(), name: type_name::<T> }
+    }
+}
+
+/// What the check needs to know about one argument.
+#[derive(Clone, Copy, Debug)]
+pub struct Given {
+    pub(super) passing: Passing,
+    pub(super) element: Element,
+    /// Where a pointer points; 0 for a value.
+    pub(super) address: usize,
+    /// The length of a buffer or view.
+    pub(super) len: Option<usize>,
+}
+
+impl Given {
+    #[inline(always)]
+    pub(crate) fn value<T: 'static>() -> Self {
+        Self { passing: Passing::Value, element: Element::of::<T>(), address: 0, len: None }
+    }
+
+    #[inline(always)]
+    pub(crate) fn pointer(
+        passing: Passing,
+        element: Element,
+        address: usize,
+        len: Option<usize>,
+    ) -> Self {
+        Self { passing, element, address, len }
+    }
+
+    /// The bytes that the driver will copy.
+    pub(super) fn size(&self) -> usize {
+        if self.passing == Passing::Value { self.element.size } else { size_of::<usize>() }
+    }
+}
+
+impl fmt::Display for Given {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let full = (self.element.name)();
+        let path = full.split(['<', '[', '(']).next().unwrap_or(full);
+        let name = &full[path.rfind("::").map_or(0, |at| at + 2)..];
+        match (self.passing, self.len) {
+            (Passing::Value, _) => f.write_str(name),
+            (Passing::ConstPointer, None) => write!(f, "*const {name}"),
+            (Passing::MutPointer, None) => write!(f, "*mut {name}"),
+            (Passing::ConstPointer, Some(_)) => write!(f, "a read-only buffer of {name}"),
+            (Passing::MutPointer, Some(_)) => write!(f, "a writable buffer of {name}"),
+        }
+    }
+}

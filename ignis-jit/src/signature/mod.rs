@@ -1,0 +1,112 @@
+//! Kernel signatures: reading them from the compiler, and checking arguments against them.
+
+mod check;
+mod given;
+pub(crate) mod probe;
+
+use std::fmt;
+
+pub(crate) use given::Element;
+pub use given::Given;
+
+/// What a type is, or what its lanes are. Cache entries store these numbers, and `probe.cuh`
+/// uses those up to `Float`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Kind {
+    /// `void` or an incomplete type.
+    Any = 0,
+    /// A struct, of which only the size and alignment are known.
+    Opaque = 1,
+    Bool = 2,
+    /// Plain `char` or an enum, whose sign is seldom meant.
+    Integer = 3,
+    Signed = 4,
+    Unsigned = 5,
+    Float = 6,
+    BFloat = 7,
+    /// A parameter of a loaded binary, of which only the size is known.
+    Bytes = 8,
+}
+
+impl Kind {
+    pub(crate) fn from_number(number: usize) -> Option<Self> {
+        use Kind::*;
+        [Any, Opaque, Bool, Integer, Signed, Unsigned, Float, BFloat, Bytes].get(number).copied()
+    }
+}
+
+/// How a value reaches a kernel. Cache entries and `probe.cuh` use these numbers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Passing {
+    Value = 0,
+    ConstPointer = 1,
+    MutPointer = 2,
+}
+
+impl Passing {
+    pub(crate) fn from_number(number: usize) -> Option<Self> {
+        [Self::Value, Self::ConstPointer, Self::MutPointer].get(number).copied()
+    }
+}
+
+/// One parameter of a kernel. It prints as its type in C.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Parameter {
+    pub(crate) passing: Passing,
+    /// This and the sizes describe the value, or what a pointer points to.
+    pub(crate) kind: Kind,
+    /// The size of one lane of a vector or array; otherwise `size`.
+    pub(crate) lane_size: usize,
+    pub(crate) size: usize,
+    /// A power of two.
+    pub(crate) align: usize,
+    pub(crate) spelling: String,
+}
+
+impl Parameter {
+    /// A parameter as the driver describes it.
+    pub(crate) fn untyped(size: usize) -> Self {
+        let (passing, spelling) = (Passing::Value, format!("{size} bytes"));
+        Self { passing, kind: Kind::Bytes, lane_size: size, size, align: 1, spelling }
+    }
+
+    /// The bytes that the argument takes: 8 for any pointer.
+    pub fn size(&self) -> usize {
+        if self.passing == Passing::Value { self.size } else { size_of::<usize>() }
+    }
+}
+
+impl fmt::Display for Parameter {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&self.spelling)
+    }
+}
+
+/// A kernel's name and parameters. It prints in C: `void scale(float*, float, int)`.
+///
+/// Typedefs are resolved, so `size_t` shows as `unsigned long`. For a kernel that was not compiled
+/// here only the sizes are known: `void scale(8 bytes, 4 bytes, 4 bytes)`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Signature {
+    pub(crate) name: String,
+    pub(crate) parameters: Vec<Parameter>,
+}
+
+impl Signature {
+    /// The kernel's name.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// Its parameters, in order.
+    pub fn parameters(&self) -> &[Parameter] {
+        &self.parameters
+    }
+}
+
+impl fmt::Display for Signature {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let parameters: Vec<_> = self.parameters.iter().map(|p| p.spelling.as_str()).collect();
+        f.pad(&format!("void {}({})", self.name, parameters.join(", ")))
+    }
+}
