@@ -1,0 +1,72 @@
+//! Events.
+
+use std::time::Instant;
+
+use ignis_mem::{ErrorCode, sys};
+
+use super::queue::{Clock, Step};
+use super::{CURRENT, Runtime, Status};
+
+#[derive(Clone)]
+pub(super) struct Event {
+    device: usize,
+    timed: bool,
+    clock: Clock,
+    /// The host's time stands in for the device's.
+    recorded: Option<Instant>,
+}
+
+#[allow(missing_docs, clippy::missing_errors_doc)]
+impl Runtime {
+    fn event(&mut self, event: usize) -> Status<Event> {
+        self.events.get(&event).cloned().ok_or_else(|| self.violation("the event does not exist"))
+    }
+
+    pub fn create_event(&mut self, out: &mut usize, flags: u32) -> Status {
+        let (device, timed) = (CURRENT.get(), flags & sys::cudaEventDisableTiming == 0);
+        *out = self.new_handle();
+        self.events.insert(*out, Event { device, timed, clock: Clock::default(), recorded: None });
+        Ok(())
+    }
+
+    pub fn destroy_event(&mut self, event: usize) -> Status {
+        self.event(event).map(|_| drop(self.events.remove(&event)))
+    }
+
+    pub fn record_event(&mut self, handle: usize, stream: usize) -> Status {
+        let (event, queue) = (self.event(handle)?, self.running_queue(stream)?);
+        if event.device != self.queues[queue].device {
+            return Err(self.violation("wrong device: the event and the stream differ"));
+        }
+        let (clock, recorded) = (self.queues[queue].clock.clone(), Some(Instant::now()));
+        self.events.insert(handle, Event { clock, recorded, ..event });
+        Ok(())
+    }
+
+    pub fn wait_event(&mut self, stream: usize, event: usize, _flags: u32) -> Status {
+        let (event, queue) = (self.event(event)?, self.running_queue(stream)?);
+        self.push(queue, Step::Wait(event.clock));
+        Ok(())
+    }
+
+    pub fn synchronize_event(&mut self, event: usize) -> Status {
+        self.event(event).map(|event| self.awaited = Some(event.clock))
+    }
+
+    pub fn query_event(&mut self, event: usize) -> Status {
+        let event = self.event(event)?;
+        self.poll(&event.clock)
+    }
+
+    pub fn elapsed_time(&mut self, millis: &mut f32, start: usize, end: usize) -> Status {
+        let mut time = |event| {
+            let event = self.event(event)?;
+            self.poll(&event.clock)?;
+            event.recorded.filter(|_| event.timed).ok_or(ErrorCode::cudaErrorInvalidResourceHandle)
+        };
+        let (start, end) = (time(start)?, time(end)?);
+        // One of the two differences is zero.
+        *millis = 1e3 * ((end - start).as_secs_f32() - (start - end).as_secs_f32());
+        Ok(())
+    }
+}

@@ -1,0 +1,127 @@
+//! The simulated CUDA runtime.
+//!
+//! Work is checked when it is queued, against vector clocks, so a race is found whatever the timing.
+//! It runs as late as it can: when the host waits or polls for it.
+
+mod control;
+mod device;
+mod event;
+mod exports;
+mod graph;
+mod mapping;
+mod memory;
+mod pool;
+mod queue;
+mod region;
+mod stream;
+mod transfer;
+
+use std::cell::Cell;
+use std::collections::{BTreeMap, HashMap};
+use std::sync::{Condvar, LazyLock, Mutex, MutexGuard, PoisonError};
+
+use ignis_mem::ErrorCode;
+
+use control::Script;
+pub use control::{Handles, Simulation};
+use queue::{Clock, Queue};
+
+const DEVICES: usize = 2;
+const DEVICE_MEMORY: usize = 8 << 30;
+
+type Status<T = ()> = Result<T, ErrorCode>;
+
+static RUNTIME: LazyLock<Mutex<Runtime>> = LazyLock::new(Mutex::default);
+/// Signalled when a host function ends, which is all that work can be held up by.
+static PROGRESS: Condvar = Condvar::new();
+
+thread_local! {
+    static CURRENT: Cell<usize> = const { Cell::new(0) };
+    static LAST_ERROR: Cell<ErrorCode> = const { Cell::new(ErrorCode::cudaSuccess) };
+}
+
+/// All the state behind the simulated calls.
+#[derive(Default)]
+pub struct Runtime {
+    /// Every stream that there has been: a destroyed one's work still runs.
+    queues: Vec<Queue>,
+    streams: HashMap<usize, usize>,
+    default_streams: [Option<usize>; DEVICES],
+    events: HashMap<usize, event::Event>,
+    graphs: HashMap<usize, Vec<transfer::Transfer>>,
+    pools: HashMap<usize, pool::Pool>,
+    regions: BTreeMap<usize, region::Region>,
+    /// Physical memory for mapping: its device and size.
+    physical: HashMap<u64, (usize, usize)>,
+    /// Each device's bytes outside its pools.
+    used: [usize; DEVICES],
+    last_handle: usize,
+    script: Script,
+    violations: Vec<String>,
+    calls: u64,
+    /// The function being simulated.
+    call: &'static str,
+    /// What that call must wait for before it returns.
+    awaited: Option<Clock>,
+}
+
+impl Runtime {
+    fn new_handle(&mut self) -> usize {
+        self.last_handle += 1;
+        self.last_handle << 8
+    }
+
+    /// Reports a misuse, and gives a code for calls that cannot go on after it.
+    fn violation(&mut self, what: impl std::fmt::Display) -> ErrorCode {
+        self.violations.push(format!("{}: {what}", self.call));
+        ErrorCode::cudaErrorInvalidValue
+    }
+
+    fn require_current(&mut self, device: usize) {
+        if device != CURRENT.get() {
+            let current = CURRENT.get();
+            self.violation(format!("wrong device: it is for {device}, but {current} is current"));
+        }
+    }
+}
+
+fn runtime() -> MutexGuard<'static, Runtime> {
+    RUNTIME.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Blocks until the work up to `clock` has run.
+fn wait_for(mut runtime: MutexGuard<'_, Runtime>, clock: &Clock) {
+    while !runtime.run_until(clock) {
+        runtime = PROGRESS.wait(runtime).unwrap_or_else(PoisonError::into_inner);
+    }
+    runtime.observe(clock);
+}
+
+/// Runs one simulated call.
+///
+/// # Safety
+/// `body` passes on arguments that the real function would accept as to their memory.
+pub unsafe fn call(name: &'static str, body: impl FnOnce(&mut Runtime) -> Status) -> ErrorCode {
+    let mut runtime = runtime();
+    runtime.calls += 1;
+    runtime.call = name;
+    let status = runtime.script.intercept(name).and_then(|()| body(&mut runtime));
+    if let Some(clock) = runtime.awaited.take() {
+        wait_for(runtime, &clock);
+    }
+    let code = status.err().unwrap_or(ErrorCode::cudaSuccess);
+    if status.is_err() && code != ErrorCode::cudaErrorNotReady && name.starts_with("cuda") {
+        LAST_ERROR.set(code);
+    }
+    code
+}
+
+/// `cudaGetLastError`.
+pub fn take_last_error() -> ErrorCode {
+    LAST_ERROR.replace(ErrorCode::cudaSuccess)
+}
+
+/// The misuses reported so far; none in a binary that does not simulate.
+pub(crate) fn take_violations() -> Vec<String> {
+    std::mem::take(&mut runtime().violations)
+}

@@ -1,0 +1,105 @@
+//! Deferred work, and what is known to come before what.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::ops::Range;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use ignis_mem::ErrorCode;
+
+use super::transfer::Transfer;
+use super::{Runtime, Status, region};
+
+/// For each queue, how many of its steps come before some point.
+#[derive(Clone, Default)]
+pub(super) struct Clock(BTreeMap<usize, u64>);
+
+impl Clock {
+    pub(super) fn of(&self, queue: usize) -> u64 {
+        self.0.get(&queue).copied().unwrap_or(0)
+    }
+
+    pub(super) fn join(&mut self, other: &Self) {
+        for (&queue, &steps) in &other.0 {
+            self.0.insert(queue, steps.max(self.of(queue)));
+        }
+    }
+}
+
+#[derive(Clone)]
+pub(super) enum Step {
+    Transfer(Transfer),
+    Wait(Clock),
+    /// A host function, which a thread of its own runs and then marks as finished.
+    Host(Arc<AtomicBool>),
+    /// Gives freed memory back to the system.
+    Discard(Range<usize>),
+    Nothing,
+}
+
+#[derive(Default)]
+pub(super) struct Queue {
+    pub(super) device: usize,
+    pub(super) priority: i32,
+    /// The end of the work queued so far.
+    pub(super) clock: Clock,
+    /// How many steps the host has seen finish, which orders all that it does later after them.
+    pub(super) observed: u64,
+    pub(super) capture: Option<Vec<Transfer>>,
+    done: u64,
+    pending: VecDeque<Step>,
+}
+
+impl Runtime {
+    pub(super) fn new_queue(&mut self, device: usize, priority: i32) -> usize {
+        self.queues.push(Queue { device, priority, ..Queue::default() });
+        self.queues.len() - 1
+    }
+
+    pub(super) fn push(&mut self, queue: usize, step: Step) {
+        let Queue { clock, pending, .. } = &mut self.queues[queue];
+        if let Step::Wait(other) = &step {
+            clock.join(other);
+        }
+        *clock.0.entry(queue).or_default() += 1;
+        pending.push_back(step);
+    }
+
+    /// Runs the work up to `clock`, and says whether a host function let it get there.
+    pub(super) fn run_until(&mut self, clock: &Clock) -> bool {
+        let stuck = clock.0.iter().filter(|&(&queue, &steps)| !self.run_queue(queue, steps));
+        stuck.count() == 0
+    }
+
+    fn run_queue(&mut self, queue: usize, steps: u64) -> bool {
+        while self.queues[queue].done < steps {
+            match self.queues[queue].pending[0].clone() {
+                Step::Wait(clock) if !self.run_until(&clock) => return false,
+                Step::Host(finished) if !finished.load(Ordering::Acquire) => return false,
+                Step::Transfer(transfer) => transfer.run(),
+                Step::Discard(range) => region::discard(range),
+                Step::Wait(_) | Step::Host(_) | Step::Nothing => {}
+            }
+            self.queues[queue].pending.pop_front();
+            self.queues[queue].done += 1;
+        }
+        true
+    }
+
+    pub(super) fn observe(&mut self, clock: &Clock) {
+        for (&queue, &steps) in &clock.0 {
+            let observed = &mut self.queues[queue].observed;
+            *observed = steps.max(*observed);
+        }
+    }
+
+    /// Answers for the moment of the poll, then lets the work run, so that a polling loop ends.
+    pub(super) fn poll(&mut self, clock: &Clock) -> Status {
+        if clock.0.iter().all(|(&queue, &steps)| self.queues[queue].done >= steps) {
+            self.observe(clock);
+            return Ok(());
+        }
+        self.run_until(clock);
+        Err(ErrorCode::cudaErrorNotReady)
+    }
+}
