@@ -92,11 +92,15 @@ impl<'a> Capture<'a> {
         let Some(Recording { private, kept }) = self.stream.take_recording() else {
             unreachable!("only the capture that began a recording takes it");
         };
-        let mut raw = ptr::null_mut();
-        // SAFETY: the handle is alive, and `raw` outlives the call.
-        let end = || unsafe { cuda!(cudaStreamEndCapture(private.as_raw(), &mut raw)) };
-        self.stream.device().with_current(end)?;
-        Ok((Nodes(raw, self.stream.device()), kept.into_values().collect()))
+        let end = || {
+            let mut raw = ptr::null_mut();
+            // SAFETY: the handle is alive, and `raw` outlives the call.
+            unsafe { cuda!(cudaStreamEndCapture(private.as_raw(), &mut raw)) }?;
+            Ok(Nodes(raw, private.device()))
+        };
+        let end = || private.device().with_current(end);
+        // A stream left capturing would fail every later wait for the device, so try once more.
+        Ok((end().inspect_err(|_| drop(end()))?, kept.into_values().collect()))
     }
 
     fn finish(mut self) -> Result<Graph> {

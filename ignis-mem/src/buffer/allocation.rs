@@ -55,7 +55,7 @@ impl Allocation {
     ) -> Result<Self> {
         let layout = layout_of::<T>(len)?;
         let ptr = match layout.size() {
-            0 => DevicePtr::dangling(layout.align()),
+            0 => DevicePtr::non_null(layout.align()),
             _ => as_resource_call(|| resource.allocate(layout, stream))?,
         };
         let source = Source::Resource(resource, layout);

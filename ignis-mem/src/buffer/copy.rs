@@ -100,15 +100,18 @@ pub(super) fn across_streams<T: Pod>(
     let to = DeviceSlice::from(to);
     let is_host =
         |view: DeviceSlice<'_, T>| matches!(view.allocation().sharing(), Sharing::Host(_));
+    // A plain copy reaches device memory only from that memory's own device.
+    let (near, far) =
+        if is_host(to) && !is_host(from) && !same_device { (from, to) } else { (to, from) };
     let refusal = "copying between streams";
-    if from.stream().is_capturing() {
+    if far.stream().is_capturing() {
         return Err(Error::NotCapturable { what: refusal });
     }
-    let target = to.stream();
-    target.enqueue(|op| {
+    let runner = near.stream();
+    runner.enqueue(|op| {
         op.refuse_capture(refusal)?;
-        op.admit(to.allocation())?;
-        target.wait_for(from.stream())?;
+        op.admit(near.allocation())?;
+        runner.wait_for(far.stream())?;
         let (destination, source) = (to.as_raw().cast_mut(), from.as_raw());
         if same_device || is_host(from) || is_host(to) {
             // SAFETY: the lengths agree, `to` was writable, and the source's writes come first.
@@ -127,12 +130,12 @@ pub(super) fn across_streams<T: Pod>(
                 ))
             }?;
         }
-        // The source's next write, and its free, must come after the copy.
-        from.stream().wait_for(target).or_else(|_| finish(target))
+        // The other buffer's next use, and its free, must come after the copy.
+        far.stream().wait_for(runner).or_else(|_| finish(runner))
     })?;
     // A host buffer's event is advanced by passing its own gate, now that its stream follows the copy.
-    if is_host(from) {
-        from.stream().enqueue(|op| op.admit(from.allocation())).or_else(|_| finish(target))?;
+    if is_host(far) {
+        far.stream().enqueue(|op| op.admit(far.allocation())).or_else(|_| finish(runner))?;
     }
     Ok(())
 }

@@ -113,7 +113,7 @@ impl<T: Pod> DeviceBuffer<T> {
         let layout = layout_of::<T>(len)?;
         let ptr = DevicePtr::new(pointer)
             .filter(|_| pointer.is_aligned())
-            .or((len == 0).then(|| DevicePtr::dangling(layout.align())))
+            .or((len == 0).then(|| DevicePtr::non_null(layout.align())))
             .ok_or_else(|| {
                 let name = std::any::type_name::<T>();
                 Error::InvalidArgument(format!("{pointer:p} is null, or not aligned for {name}"))

@@ -38,9 +38,10 @@ impl DevicePtr {
         Self(self.0.saturating_add(bytes))
     }
 
-    /// The address of an empty block.
-    pub(crate) fn dangling(alignment: usize) -> Self {
-        Self(NonZeroUsize::new(alignment).unwrap_or(NonZeroUsize::MIN))
+    /// For an address that cannot be 0, such as the alignment that stands for an empty block.
+    #[inline]
+    pub(crate) fn non_null(address: usize) -> Self {
+        Self(NonZeroUsize::new(address).unwrap_or(NonZeroUsize::MIN))
     }
 }
 

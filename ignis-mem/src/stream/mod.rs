@@ -6,6 +6,7 @@ mod handle;
 mod op;
 mod thread;
 mod tracker;
+mod weak;
 
 use std::any::Any;
 use std::ops::RangeInclusive;
@@ -21,6 +22,7 @@ pub(crate) use gate::{Kept, Recording};
 pub use op::Op;
 pub(crate) use thread::{CAPTURING, as_resource_call, refuse_inside_gate, scoped};
 pub use tracker::UseTracker;
+pub(crate) use weak::WeakStream;
 
 use crate::error::cuda;
 use crate::{Device, Error, Event, Result};
@@ -66,7 +68,7 @@ pub struct Stream(Arc<Shared>);
 
 struct Shared {
     id: StreamId,
-    /// Counted apart, so that a [`UseTracker`] can keep the handle and still see that nobody is left
+    /// Counted apart, so that a [`WeakStream`] can keep the handle and still see that nobody is left
     /// to queue work on it.
     handle: Arc<Handle>,
     /// The gate, and behind it the capture in progress.

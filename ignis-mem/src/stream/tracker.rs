@@ -1,9 +1,8 @@
 use std::fmt;
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, Weak};
 
-use super::handle::Handle;
-use super::{Shared, Stream, StreamId};
+use super::{Stream, StreamId, WeakStream};
 use crate::Result;
 use crate::lock::lock;
 
@@ -27,8 +26,7 @@ struct Users {
 
 struct User {
     id: StreamId,
-    stream: Weak<Shared>,
-    handle: Arc<Handle>,
+    stream: WeakStream,
 }
 
 impl UseTracker {
@@ -51,13 +49,12 @@ impl UseTracker {
         let mut users = lock(&self.users);
         if users.list.len() >= users.sweep_at {
             finished.extend(users.list.extract_if(.., |user| {
-                user.stream.strong_count() == 0 && user.handle.is_idle().unwrap_or(false)
+                user.stream.is_abandoned() && user.stream.is_idle().unwrap_or(false)
             }));
             users.sweep_at = 2 * users.list.len() + 16;
         }
         if let Err(place) = users.list.binary_search_by_key(&stream.id(), |user| user.id) {
-            let (id, handle) = (stream.id(), stream.0.handle.clone());
-            users.list.insert(place, User { id, stream: Arc::downgrade(&stream.0), handle });
+            users.list.insert(place, User { id: stream.id(), stream: WeakStream::new(stream) });
         }
         self.latest.store(stream.id().get(), Ordering::Release);
     }
@@ -67,7 +64,7 @@ impl UseTracker {
     /// # Errors
     /// A fault in that work. The object must then be leaked.
     pub fn synchronize(&self) -> Result<()> {
-        self.handles().iter().try_for_each(|handle| handle.synchronize())
+        self.streams().iter().try_for_each(WeakStream::synchronize)
     }
 
     /// Makes later work on `stream` wait for what is queued on every noted stream.
@@ -75,11 +72,11 @@ impl UseTracker {
     /// # Errors
     /// If CUDA cannot create an event. The object must then be leaked.
     pub fn order_before(&self, stream: &Stream) -> Result<()> {
-        self.handles().iter().try_for_each(|handle| stream.wait(&handle.record()?))
+        self.streams().iter().try_for_each(|user| stream.wait(&user.record()?))
     }
 
-    fn handles(&self) -> Vec<Arc<Handle>> {
-        lock(&self.users).list.iter().map(|user| user.handle.clone()).collect()
+    fn streams(&self) -> Vec<WeakStream> {
+        lock(&self.users).list.iter().map(|user| user.stream.clone()).collect()
     }
 }
 

@@ -1,0 +1,34 @@
+//! Resources that pass every request to another one, and watch or restrict it on the way.
+
+/// The provided methods of a resource whose memory is that of its field `upstream`.
+macro_rules! describe_upstream {
+    () => {
+        fn access(&self) -> $crate::Access {
+            self.upstream.access()
+        }
+
+        fn device(&self) -> Option<$crate::Device> {
+            self.upstream.device()
+        }
+
+        fn is_stream_ordered(&self) -> bool {
+            self.upstream.is_stream_ordered()
+        }
+
+        fn trim(&self, keep: usize) -> $crate::Result<()> {
+            self.upstream.trim(keep)
+        }
+    };
+}
+
+mod limit;
+mod logging;
+mod retry;
+mod statistics;
+mod tracking;
+
+pub use limit::LimitAdaptor;
+pub use logging::LoggingAdaptor;
+pub use retry::RetryAdaptor;
+pub use statistics::{Counter, Statistics, StatisticsAdaptor};
+pub use tracking::{LeakReport, LiveBlock, TrackingAdaptor};

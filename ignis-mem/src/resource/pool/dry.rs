@@ -1,0 +1,83 @@
+//! The expandable pool's placement with no device behind it.
+
+use std::ops::Range;
+
+use super::engine::Engine;
+use super::platform::{Growth, Platform};
+use super::{DEFAULT_PAGE, PoolUsage};
+use crate::{Error, Result};
+
+/// The addresses that a dry pool pretends to have: 64 TiB.
+const ADDRESSES: Range<usize> = 1 << 46..1 << 47;
+
+/// An expandable pool whose pages are imaginary, and whose streams are numbers and always idle.
+///
+/// It serves the `replay` example, and is not part of the stable interface.
+#[doc(hidden)]
+pub struct DryPool(Engine<Dry>);
+
+#[allow(missing_docs, clippy::missing_errors_doc)]
+impl DryPool {
+    pub fn new(limit: Option<usize>) -> Self {
+        let growth = Growth::Pages { addresses: ADDRESSES, page: DEFAULT_PAGE };
+        Self(Engine::new(Dry, growth, limit, ADDRESSES.len()))
+    }
+
+    pub fn allocate(&self, size: usize, stream: u64) -> Result<usize> {
+        match size {
+            0 => Err(Error::ZeroSize),
+            _ if size > ADDRESSES.len() => Err(self.0.out_of_memory(size)),
+            _ => self.0.allocate(size, &stream),
+        }
+    }
+
+    pub fn free(&self, address: usize, stream: u64) -> Result<()> {
+        self.0.free(address, &stream)
+    }
+
+    pub fn usage(&self) -> PoolUsage {
+        self.0.usage()
+    }
+}
+
+struct Dry;
+
+impl Platform for Dry {
+    type Stream = u64;
+    type Watch = ();
+    type Event = ();
+
+    fn id(stream: &u64) -> u64 {
+        *stream
+    }
+
+    fn watch(_: &u64) {}
+
+    fn is_abandoned((): &()) -> bool {
+        false
+    }
+
+    fn is_idle(&self, (): &()) -> Result<bool> {
+        Ok(true)
+    }
+
+    fn record(&self, (): &()) -> Result<()> {
+        Ok(())
+    }
+
+    fn is_complete(&self, (): &()) -> Result<bool> {
+        Ok(true)
+    }
+
+    fn wait(&self, _: &u64, (): &()) -> Result<()> {
+        Ok(())
+    }
+
+    fn acquire(&self, at: Option<usize>, _: usize, _: &u64) -> Result<usize> {
+        Ok(at.unwrap_or_default())
+    }
+
+    fn release(&self, _: Range<usize>, _: &u64) -> Result<()> {
+        Ok(())
+    }
+}

@@ -1,0 +1,185 @@
+//! What the pool tries, in order, when no free block of its own stream or clean one fits.
+
+use std::thread;
+use std::time::{Duration, Instant};
+
+use super::engine::Engine;
+use super::errand::Errand;
+use super::placement::Owner;
+use super::platform::{Growth, Platform};
+use crate::Result;
+use crate::resource::MIN_ALIGNMENT;
+
+/// The range of the default chunk size, which doubles the pool. The driver hands out 2 MiB pages.
+const SMALLEST_CHUNK: usize = 2 << 20;
+const LARGEST_CHUNK: usize = 256 << 20;
+
+/// How long a request that would fail waits for memory that other calls have in hand. One of them
+/// may be waiting for this thread, through an upstream's callback.
+const PATIENCE: Duration = Duration::from_secs(1);
+
+enum Grown {
+    Block(usize),
+    /// Releasing this much may let the pool grow.
+    ShortBy(usize),
+}
+
+impl<P: Platform> Engine<P> {
+    /// `None` if there is no memory.
+    #[cold]
+    pub(super) fn miss(&self, size: usize, stream: &P::Stream) -> Result<Option<usize>> {
+        self.forget_streams_if_due();
+        if let Some(start) = self.take_ready(size, stream) {
+            return Ok(Some(start));
+        }
+        self.reclaim(Some(P::id(stream)))?;
+        let mut give_up = None;
+        loop {
+            let ended_before = {
+                let state = self.state.lock();
+                if size > self.capacity - state.heap.live_bytes() || !state.heap.has_room() {
+                    return Ok(None);
+                }
+                state.errands_ended
+            };
+            if let Some(start) = self.take_ready(size, stream) {
+                return Ok(Some(start));
+            }
+            let mut own_errands = 0;
+            let shortfall = match self.grow(size, stream, &mut own_errands)? {
+                Grown::Block(start) => return Ok(Some(start)),
+                Grown::ShortBy(bytes) => bytes,
+            };
+            if let Some(start) = self.take_after_waiting(size, stream)? {
+                return Ok(Some(start));
+            }
+            if self.release(shortfall, stream)? > 0 {
+                continue;
+            }
+            let undisturbed = {
+                let state = self.state.lock();
+                state.errands == 0 && state.errands_ended == ended_before + own_errands
+            };
+            if undisturbed || Instant::now() > *give_up.get_or_insert(Instant::now() + PATIENCE) {
+                return Ok(None);
+            }
+            thread::sleep(Duration::from_micros(100));
+        }
+    }
+
+    fn take_ready(&self, size: usize, stream: &P::Stream) -> Option<usize> {
+        let state = &mut *self.state.lock();
+        let ((owner, epoch), heap) = (state.enrol(stream), &mut state.heap);
+        if !heap.has_room() {
+            return None;
+        }
+        heap.allocate(owner, size).or_else(|| heap.allocate(Owner::CLEAN, size)).or_else(|| {
+            let pieces = heap.claim(&heap.ready_span(owner, size)?);
+            Some(heap.commit(&pieces, size, owner, epoch))
+        })
+    }
+
+    fn take_after_waiting(&self, size: usize, stream: &P::Stream) -> Result<Option<usize>> {
+        let errand = {
+            let mut state = self.state.lock();
+            let Some(span) = state.heap.any_span(size) else { return Ok(None) };
+            Errand::begin(self, &mut state, Some(&span), 0)
+        };
+        errand.order_before(stream)?;
+        Ok(Some(Self::commit(errand, size, stream)))
+    }
+
+    fn commit(errand: Errand<'_, P>, size: usize, stream: &P::Stream) -> usize {
+        errand.complete(|state, pieces| {
+            let (owner, epoch) = state.enrol(stream);
+            state.heap.commit(pieces, size, owner, epoch)
+        })
+    }
+
+    /// Adds to `errands` each one that it begins.
+    fn grow(&self, size: usize, stream: &P::Stream, errands: &mut u64) -> Result<Grown> {
+        let short_if_full = |grown: Result<Grown>| match grown {
+            Err(error) if error.is_out_of_memory() => Ok(Grown::ShortBy(size)),
+            other => other,
+        };
+        short_if_full(match self.growth {
+            Growth::Pages { page, .. } => self.map_pages(size, page, stream, errands),
+            Growth::Chunks(step) => {
+                let doubled = self.state.lock().reserved.clamp(SMALLEST_CHUNK, LARGEST_CHUNK);
+                let ample = match step {
+                    Some(step) => size.max(step),
+                    None => size.max(doubled).next_multiple_of(SMALLEST_CHUNK),
+                };
+                match self.add_chunk(size, ample, stream, errands) {
+                    Err(error) if error.is_out_of_memory() && ample > size => {
+                        self.add_chunk(size, size, stream, errands)
+                    }
+                    grown => grown,
+                }
+            }
+        })
+    }
+
+    fn add_chunk(
+        &self,
+        size: usize,
+        ample: usize,
+        stream: &P::Stream,
+        errands: &mut u64,
+    ) -> Result<Grown> {
+        let mut state = self.state.lock();
+        let room = self.capacity - state.reserved - state.promised;
+        let chunk = ample.min(room) / MIN_ALIGNMENT * MIN_ALIGNMENT;
+        if chunk < size {
+            return Ok(Grown::ShortBy(size - chunk));
+        }
+        let mut errand = Errand::begin(self, &mut state, None, chunk);
+        drop(state);
+        *errands += 1;
+        let start = self.platform.acquire(None, chunk, stream)?;
+        let mut state = self.state.lock();
+        errand.acquired(chunk, &mut state);
+        // A stream-ordered upstream makes the chunk valid on this stream alone.
+        let (owner, epoch) = state.enrol(stream);
+        state.heap.add_chunk(start..start + chunk, owner, epoch);
+        let block = state.heap.allocate(owner, size);
+        drop(state);
+        Ok(block.map_or(Grown::ShortBy(size), Grown::Block))
+    }
+
+    fn map_pages(
+        &self,
+        size: usize,
+        page: usize,
+        stream: &P::Stream,
+        errands: &mut u64,
+    ) -> Result<Grown> {
+        let mut state = self.state.lock();
+        let (owner, _) = state.enrol(stream);
+        let Some((span, unmapped)) = state.heap.span_to_map(owner, size, page) else {
+            return Ok(Grown::ShortBy(size));
+        };
+        let room = self.capacity - state.reserved - state.promised;
+        if unmapped > room {
+            return Ok(Grown::ShortBy(unmapped - room));
+        }
+        let mut errand = Errand::begin(self, &mut state, Some(&span), unmapped);
+        drop(state);
+        *errands += 1;
+        let holes = errand.pieces.iter().filter(|piece| piece.owner == Owner::UNMAPPED);
+        let holes: Vec<_> = holes.map(|piece| piece.addresses.clone()).collect();
+        for (done, hole) in holes.iter().enumerate() {
+            if let Err(error) = self.platform.acquire(Some(hole.start), hole.len(), stream) {
+                // Pages that stayed would be released, mapped again, and so on without end.
+                for hole in &holes[..done] {
+                    if self.platform.release(hole.clone(), stream).is_err() {
+                        errand.leak(hole);
+                    }
+                }
+                return Err(error);
+            }
+        }
+        errand.acquired(unmapped, &mut self.state.lock());
+        Ok(Grown::Block(Self::commit(errand, size, stream)))
+    }
+}

@@ -1,0 +1,161 @@
+//! The pool. [`placement`] and [`ordering`] are plain data structures; the engine drives them against
+//! a [`platform`], and only [`cuda`] and `pages` call CUDA.
+
+mod builder;
+mod cuda;
+mod dry;
+mod engine;
+mod errand;
+mod miss;
+mod ordering;
+#[cfg(feature = "expandable")]
+mod pages;
+mod placement;
+mod platform;
+mod reclaim;
+mod spin;
+#[cfg(test)]
+mod tests;
+
+use std::alloc::Layout;
+use std::fmt;
+use std::mem::ManuallyDrop;
+use std::sync::Arc;
+
+pub use builder::PoolBuilder;
+pub use dry::DryPool;
+pub use engine::PoolUsage;
+
+use super::{Access, DevicePtr, MIN_ALIGNMENT, MemoryResource, check_layout};
+use crate::error::quietly;
+use crate::stream::as_resource_call;
+use crate::{Device, Error, Result, Stream};
+use cuda::Supply;
+use engine::Engine;
+
+const DEFAULT_PAGE: usize = 2 << 20;
+
+/// A stream-ordered pool for one device, any number of streams and threads, and blocks of any size.
+///
+/// Allocating and freeing take constant time, and make no CUDA call while a stream reuses its own
+/// blocks. Otherwise the pool tries, in order: blocks whose streams have moved on; growing; making
+/// the stream wait for another, on the device; and giving free memory back in order to grow again.
+/// That last step blocks the host if the upstream's free does. Blocks are aligned to 256 bytes.
+///
+/// ```no_run
+/// # use std::sync::Arc;
+/// # use ignis_mem::{*, resource::*};
+/// let device = Device::new(0)?;
+/// let upstream = Arc::new(CudaResource::new(device));
+/// let pool = PoolResource::builder(device).initial_size(1 << 30).build(upstream)?;
+/// resource::set_current(device, Arc::new(pool))?;
+/// # Ok::<(), Error>(())
+/// ```
+#[doc(alias = "pool_memory_resource", alias = "arena_memory_resource")]
+#[doc(alias = "binning_memory_resource", alias = "fixed_size_memory_resource")]
+pub struct PoolResource {
+    /// Leaked, with its upstream, if the memory cannot be released safely.
+    engine: ManuallyDrop<Engine<Supply>>,
+    device: Device,
+    access: Access,
+    /// For the initial size, trimming and dropping, which come with no stream.
+    stream: Stream,
+}
+
+impl PoolResource {
+    /// A pool that starts empty and takes chunks from `upstream` while that has any.
+    ///
+    /// # Errors
+    /// As [`PoolBuilder::build`].
+    pub fn new(device: Device, upstream: Arc<dyn MemoryResource>) -> Result<Self> {
+        Self::builder(device).build(upstream)
+    }
+
+    /// A pool that grows page by page inside one range of addresses, so free space is never split
+    /// between chunks. When memory runs short it waits for the stream and unmaps free pages, to map
+    /// them where they are needed.
+    ///
+    /// It calls the driver, so a program that uses it needs `libcuda.so.1` to start.
+    ///
+    /// # Errors
+    /// As [`PoolBuilder::build_expandable`].
+    #[cfg(feature = "expandable")]
+    #[doc(alias = "expandable_segments", alias = "cuMemMap")]
+    pub fn expandable(device: Device) -> Result<Self> {
+        Self::builder(device).build_expandable()
+    }
+
+    /// Settings for a new pool.
+    pub fn builder(device: Device) -> PoolBuilder {
+        PoolBuilder::new(device)
+    }
+
+    /// How much the pool holds, and how much of that is live.
+    pub fn usage(&self) -> PoolUsage {
+        self.engine.usage()
+    }
+
+    #[cold]
+    fn with_device_free(&self, mut error: Error) -> Error {
+        if let Error::OutOfMemory(report) = &mut error {
+            report.device_free = self.device.memory().ok().map(|memory| memory.free);
+        }
+        error
+    }
+}
+
+// SAFETY: blocks are disjoint, aligned parts of chunks or pages that are valid on the pool's device.
+// A freed block goes to its own stream, to one that was made to wait for that, or to any once the
+// host has seen its epoch finish; memory is released under the same rule.
+unsafe impl MemoryResource for PoolResource {
+    #[inline]
+    fn allocate(&self, layout: Layout, stream: &Stream) -> Result<DevicePtr> {
+        check_layout(layout, MIN_ALIGNMENT)?;
+        self.device.check_stream(stream)?;
+        match self.engine.allocate(layout.size(), stream) {
+            Ok(start) => Ok(DevicePtr::non_null(start)),
+            Err(error) => Err(self.with_device_free(error)),
+        }
+    }
+
+    #[inline]
+    unsafe fn deallocate(&self, ptr: DevicePtr, _: Layout, stream: &Stream) -> Result<()> {
+        self.device.check_stream(stream)?;
+        self.engine.free(ptr.addr(), stream)
+    }
+
+    fn access(&self) -> Access {
+        self.access
+    }
+
+    fn device(&self) -> Option<Device> {
+        Some(self.device)
+    }
+
+    /// Releases chunks with no live block, or whole free pages. Blocks until their last uses finish.
+    fn trim(&self, keep: usize) -> Result<()> {
+        self.engine.trim(keep, &self.stream)?;
+        self.stream.drain()
+    }
+}
+
+impl Drop for PoolResource {
+    fn drop(&mut self) {
+        quietly(|| {
+            as_resource_call(|| self.engine.release_all(&self.stream))?;
+            // SAFETY: this is the field's last use.
+            unsafe { ManuallyDrop::drop(&mut self.engine) };
+            Ok(())
+        });
+    }
+}
+
+impl fmt::Debug for PoolResource {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("PoolResource")
+            .field("device", &self.device)
+            .field("max_size", &self.engine.limit)
+            .field("usage", &self.usage())
+            .finish()
+    }
+}

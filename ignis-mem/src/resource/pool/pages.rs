@@ -1,0 +1,133 @@
+//! A reserved range of addresses, and the driver calls that put memory behind parts of it.
+
+use std::ops::Range;
+
+use cuda_driver_sys::{self as driver, CUdeviceptr, CUresult};
+
+use crate::error::quietly;
+use crate::resource::request::device_full;
+use crate::{Device, Error, ErrorCode, Result, check};
+
+/// Live blocks never move, so the addresses must outnumber the bytes to leave a long enough gap.
+const ADDRESSES_A_BYTE: usize = 8;
+
+/// Calls a driver function. The runtime uses the driver's numbers for the codes that they share.
+macro_rules! driver {
+    ($call:ident($($argument:expr),* $(,)?)) => {
+        checked(stringify!($call), driver::$call($($argument),*))
+    };
+}
+
+fn checked(call: &'static str, result: CUresult) -> Result<()> {
+    check(call, cudart_sys::cudaError(result.0))
+}
+
+pub(super) struct AddressRange {
+    device: Device,
+    addresses: Range<usize>,
+    /// Each page has a handle of its own, since the driver unmaps only whole handles.
+    pub(super) page: usize,
+}
+
+fn location(device: Device) -> driver::CUmemLocation {
+    let type_ = driver::CUmemLocationType::CU_MEM_LOCATION_TYPE_DEVICE;
+    driver::CUmemLocation { type_, id: device.as_raw() }
+}
+
+fn settings(device: Device) -> driver::CUmemAllocationProp {
+    driver::CUmemAllocationProp {
+        type_: driver::CUmemAllocationType::CU_MEM_ALLOCATION_TYPE_PINNED,
+        location: location(device),
+        ..Default::default()
+    }
+}
+
+impl AddressRange {
+    /// Addresses for all of the device's memory, in pages of `least_page` bytes or more.
+    pub(super) fn reserve(device: Device, least_page: usize) -> Result<Self> {
+        let total = device.properties()?.total_memory;
+        let (mut granule, mut start) = (0, 0);
+        let minimum = driver::CUmemAllocationGranularity_flags::CU_MEM_ALLOC_GRANULARITY_MINIMUM;
+        let reserved = device.with_current(|| {
+            let settings = settings(device);
+            // SAFETY: both pointers outlive the call.
+            unsafe { driver!(cuMemGetAllocationGranularity(&mut granule, &settings, minimum)) }?;
+            let page = least_page.clamp(1, total).next_multiple_of(granule.max(1));
+            let len = total.next_multiple_of(page) * ADDRESSES_A_BYTE;
+            // SAFETY: `start` outlives the call.
+            unsafe { driver!(cuMemAddressReserve(&mut start, len, 0, 0, 0)) }?;
+            let start = usize::try_from(start).unwrap_or_default();
+            Ok(Self { device, addresses: start..start + len, page })
+        });
+        reserved.map_err(|error| match error {
+            Error::Cuda { code: ErrorCode::cudaErrorNotSupported, .. } => {
+                let what = "virtual memory management; use a PoolResource over a CudaResource";
+                Error::Unsupported { device: device.ordinal(), what }
+            }
+            other => other,
+        })
+    }
+
+    /// The addresses of the whole pages, which start at multiples of their size.
+    pub(super) fn pages(&self) -> Range<usize> {
+        self.addresses.start.next_multiple_of(self.page)..self.addresses.end / self.page * self.page
+    }
+
+    /// Maps all the unmapped pages in `size` bytes from `start`, or none. Returns `start`.
+    pub(super) fn map(&self, start: usize, size: usize) -> Result<usize> {
+        // Finding out by trying could take seconds.
+        if size > self.device.memory()?.free {
+            return Err(device_full(self.device, size).into());
+        }
+        let mut end = start;
+        let mapped = self.device.with_current(|| {
+            while end < start + size {
+                self.map_page(end)?;
+                end += self.page;
+            }
+            let flags = driver::CUmemAccess_flags::CU_MEM_ACCESS_FLAGS_PROT_READWRITE;
+            let access = driver::CUmemAccessDesc { location: location(self.device), flags };
+            // SAFETY: the pages are mapped, and `access` outlives the call.
+            unsafe { driver!(cuMemSetAccess(start as CUdeviceptr, size, &access, 1)) }
+        });
+        mapped.map(|()| start).map_err(|error| {
+            // SAFETY: nobody has been given these pages.
+            quietly(|| unsafe { self.unmap(start..end) });
+            match error {
+                Error::Cuda { code: ErrorCode::cudaErrorMemoryAllocation, .. } => {
+                    device_full(self.device, size).into()
+                }
+                other => other,
+            }
+        })
+    }
+
+    fn map_page(&self, start: usize) -> Result<()> {
+        let mut handle = 0;
+        // SAFETY: both pointers outlive the call.
+        unsafe { driver!(cuMemCreate(&mut handle, self.page, &settings(self.device), 0)) }?;
+        // SAFETY: the handle is alive, and the driver refuses addresses that are mapped or not ours.
+        let mapped = unsafe { driver!(cuMemMap(start as CUdeviceptr, self.page, 0, handle, 0)) };
+        // SAFETY: this is the handle's last use; a mapping keeps the memory until it is unmapped.
+        quietly(|| unsafe { driver!(cuMemRelease(handle)) });
+        mapped
+    }
+
+    /// # Safety
+    /// The pages are mapped, and no work uses them any more.
+    pub(super) unsafe fn unmap(&self, pages: Range<usize>) -> Result<()> {
+        self.device.with_current(|| {
+            // SAFETY: the caller's promise.
+            let unmap = |start| unsafe { driver!(cuMemUnmap(start as CUdeviceptr, self.page)) };
+            pages.step_by(self.page).try_for_each(unmap)
+        })
+    }
+}
+
+impl Drop for AddressRange {
+    fn drop(&mut self) {
+        let (start, len) = (self.addresses.start as CUdeviceptr, self.addresses.len());
+        // SAFETY: the range is ours, and the pool drops it only once all its pages are unmapped.
+        quietly(|| self.device.with_current(|| unsafe { driver!(cuMemAddressFree(start, len)) }));
+    }
+}

@@ -1,0 +1,214 @@
+//! Runs: free blocks of different owners that lie side by side. Only a miss looks for them.
+//!
+//! A span of a run is first *claimed*, which hides it from other threads while the pool calls CUDA
+//! without its lock. Its pieces are then joined into a live block, removed, or given back.
+
+use std::iter::successors;
+use std::ops::Range;
+
+use super::{Block, BlockId, Heap, NONE, Owner};
+
+/// Addresses within a run, valid until the heap changes.
+pub(crate) struct Span {
+    /// A block of the run that starts no later than the addresses.
+    from: BlockId,
+    pub(crate) addresses: Range<usize>,
+}
+
+/// A claimed block, and what it was.
+pub(crate) struct Piece {
+    id: BlockId,
+    pub(crate) addresses: Range<usize>,
+    pub(crate) owner: Owner,
+    pub(crate) epoch: u64,
+}
+
+fn is_free(owner: Owner) -> bool {
+    owner == Owner::CLEAN || owner.is_stream()
+}
+
+impl Heap {
+    fn upwards(&self, from: BlockId) -> impl Iterator<Item = &Block> {
+        successors(Some(&self.blocks[from]), |block| Some(&self.blocks[block.above]))
+    }
+
+    /// The whole run of `usable` blocks around `seed`. `None` if one lower in it is also a seed, so
+    /// that each run is measured once.
+    fn run_around(
+        &self,
+        seed: BlockId,
+        usable: impl Fn(Owner) -> bool,
+        is_seed: impl Fn(&Block) -> bool,
+    ) -> Option<Span> {
+        let mut from = seed;
+        while usable(self.blocks[self.blocks[from].below].owner) {
+            from = self.blocks[from].below;
+            if is_seed(&self.blocks[from]) {
+                return None;
+            }
+        }
+        let last = self.upwards(seed).take_while(|block| usable(block.owner)).last()?;
+        Some(Span { from, addresses: self.blocks[from].start..last.end() })
+    }
+
+    /// The runs of free blocks, whoever owns them, that hold a block of `size` bytes or more.
+    fn free_runs(&self, size: usize) -> impl Iterator<Item = Span> {
+        let is_seed = move |block: &Block| block.size >= size;
+        let owners = self.owners().filter(|&owner| is_free(owner));
+        owners
+            .flat_map(move |owner| self.free_blocks(owner, size))
+            .filter(move |&id| is_seed(&self.blocks[id]))
+            .filter_map(move |id| self.run_around(id, is_free, is_seed))
+    }
+
+    /// `size` bytes of clean blocks and `owner`'s, which it can use without waiting.
+    pub(crate) fn ready_span(&self, owner: Owner, size: usize) -> Option<Span> {
+        let usable = |other| other == owner || other == Owner::CLEAN;
+        let run = |id| self.run_around(id, usable, |block| block.owner == Owner::CLEAN);
+        self.free_blocks(Owner::CLEAN, 0).filter_map(run).find_map(|run| run.first(size))
+    }
+
+    /// `size` free bytes, whoever owns them; from one block if possible. It misses none.
+    pub(crate) fn any_span(&self, size: usize) -> Option<Span> {
+        let mut owners = self.owners().filter(|&owner| is_free(owner));
+        match owners.find_map(|owner| self.find(owner, size)) {
+            Some(from) => {
+                let start = self.blocks[from].start;
+                Some(Span { from, addresses: start..start + size })
+            }
+            None => self.free_runs(0).find_map(|run| run.first(size)),
+        }
+    }
+
+    /// The place for `size` bytes where `owner` needs the fewest new pages, and their size. A span
+    /// that ends in unmapped addresses ends with a whole page.
+    pub(crate) fn span_to_map(
+        &self,
+        owner: Owner,
+        size: usize,
+        page: usize,
+    ) -> Option<(Span, usize)> {
+        let ready = |other| other == owner || other == Owner::CLEAN;
+        let candidate = |hole: BlockId| {
+            let downwards = successors(Some(hole), |&id| Some(self.blocks[id].below));
+            let from = downwards.skip(1).take_while(|&id| ready(self.blocks[id].owner)).last();
+            let from = from.unwrap_or(hole);
+            let (start, mut unmapped) = (self.blocks[from].start, 0);
+            let mut end = start.checked_add(size)?;
+            for block in self.upwards(from) {
+                if block.owner == Owner::UNMAPPED {
+                    let pages = (end.min(block.end()) - block.start).next_multiple_of(page);
+                    (unmapped, end) = (unmapped + pages, end.max(block.start + pages));
+                } else if !ready(block.owner) {
+                    return None;
+                }
+                if end <= block.end() {
+                    break;
+                }
+            }
+            Some((Span { from, addresses: start..end }, unmapped))
+        };
+        let candidates = self.free_blocks(Owner::UNMAPPED, 0).filter_map(candidate);
+        candidates.min_by_key(|(span, unmapped)| (*unmapped, span.addresses.start))
+    }
+
+    /// The chunk with no live block whose size is nearest to `size`.
+    pub(crate) fn empty_chunk(&self, size: usize) -> Option<Span> {
+        let whole = |run: &Span| {
+            let after = self.upwards(run.from).find(|block| !is_free(block.owner));
+            self.blocks[run.from].below == NONE && after.is_some_and(|block| block.size == 0)
+        };
+        self.free_runs(0).filter(whole).min_by_key(|run| run.addresses.len().abs_diff(size))
+    }
+
+    /// Whole free pages that lie together, `most` bytes of them at most, rounded up to a page. Small
+    /// runs go first, since large ones are the likeliest to serve a request.
+    pub(crate) fn free_pages(&self, page: usize, most: usize) -> Option<Span> {
+        let pages = |run: Span| {
+            let (start, end) =
+                (run.addresses.start.next_multiple_of(page), run.addresses.end / page * page);
+            let len = end.saturating_sub(start).min(most).next_multiple_of(page);
+            (len > 0).then(|| Span { from: run.from, addresses: end - len..end })
+        };
+        self.free_runs(page).find_map(pages).or_else(|| self.free_runs(0).find_map(pages))
+    }
+
+    /// Takes a span out of the free lists.
+    pub(crate) fn claim(&mut self, span: &Span) -> Vec<Piece> {
+        let (Range { start, end }, mut id) = (span.addresses.clone(), span.from);
+        while self.blocks[id].end() <= start {
+            id = self.blocks[id].above;
+        }
+        let mut pieces = Vec::new();
+        loop {
+            self.unlink(id);
+            if self.blocks[id].start < start {
+                let before = id;
+                id = self.split(before, start - self.blocks[before].start);
+                self.link(before);
+            }
+            if self.blocks[id].end() > end {
+                let after = self.split(id, end - self.blocks[id].start);
+                self.link(after);
+            }
+            let block = &mut self.blocks[id];
+            let owner = std::mem::replace(&mut block.owner, Owner::TAKEN);
+            pieces.push(Piece {
+                id,
+                addresses: block.start..block.end(),
+                owner,
+                epoch: block.epoch,
+            });
+            if block.end() == end {
+                return pieces;
+            }
+            id = block.above;
+        }
+    }
+
+    /// Gives a claimed piece back, to its old owner or another.
+    pub(crate) fn restore(&mut self, piece: &Piece, owner: Owner) {
+        self.give(piece.id, owner, piece.epoch);
+    }
+
+    fn join(&mut self, pieces: &[Piece]) -> BlockId {
+        let first = pieces[0].id;
+        pieces[1..].iter().for_each(|piece| self.absorb(first, piece.id));
+        first
+    }
+
+    /// Makes a live block of the first `size` bytes of a claim, and frees the rest.
+    pub(crate) fn commit(
+        &mut self,
+        pieces: &[Piece],
+        size: usize,
+        owner: Owner,
+        epoch: u64,
+    ) -> usize {
+        let id = self.join(pieces);
+        if self.blocks[id].size > size {
+            let rest = self.split(id, size);
+            self.give(rest, owner, epoch);
+        }
+        self.make_live(id)
+    }
+
+    /// Forgets a claim that is a whole chunk.
+    pub(crate) fn remove_chunk(&mut self, pieces: &[Piece]) {
+        let id = self.join(pieces);
+        self.blocks.remove(id);
+    }
+
+    /// Keeps only the addresses of a claim.
+    pub(crate) fn mark_unmapped(&mut self, pieces: &[Piece]) {
+        let id = self.join(pieces);
+        self.give(id, Owner::UNMAPPED, 0);
+    }
+}
+
+impl Span {
+    fn first(self, size: usize) -> Option<Self> {
+        let Range { start, end } = self.addresses;
+        (end - start >= size).then(|| Self { from: self.from, addresses: start..start + size })
+    }
+}

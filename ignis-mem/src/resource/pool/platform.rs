@@ -1,0 +1,39 @@
+//! All that the pool's logic needs from outside. CUDA is one platform; a dry run and the tests'
+//! model are others.
+
+use std::ops::Range;
+
+use crate::Result;
+
+/// No method but the three without `self` is called under the pool's lock.
+pub(super) trait Platform {
+    type Stream;
+    /// Keeps a stream's handle alive, without counting as a user of the stream.
+    type Watch: Clone;
+    type Event: Clone;
+
+    fn id(stream: &Self::Stream) -> u64;
+    fn watch(stream: &Self::Stream) -> Self::Watch;
+    /// Whether nobody is left to allocate or free on the stream.
+    fn is_abandoned(watch: &Self::Watch) -> bool;
+
+    fn is_idle(&self, watch: &Self::Watch) -> Result<bool>;
+    fn record(&self, watch: &Self::Watch) -> Result<Self::Event>;
+    fn is_complete(&self, event: &Self::Event) -> Result<bool>;
+    fn wait(&self, stream: &Self::Stream, event: &Self::Event) -> Result<()>;
+
+    /// Gets `size` bytes that are usable in `stream`'s order, at the address `at` if the pool's
+    /// [`Growth`] is by pages. After an error it has got none.
+    fn acquire(&self, at: Option<usize>, size: usize, stream: &Self::Stream) -> Result<usize>;
+    /// Gives back a whole chunk or whole pages, after the work on `stream`. An error leaks them.
+    fn release(&self, addresses: Range<usize>, stream: &Self::Stream) -> Result<()>;
+}
+
+/// How a pool gets more memory.
+#[derive(Clone, Debug)]
+pub(super) enum Growth {
+    /// In separate chunks, of this size at least; by default, of one that grows with the pool.
+    Chunks(Option<usize>),
+    /// By mapping pages into a range of addresses.
+    Pages { addresses: Range<usize>, page: usize },
+}

@@ -1,0 +1,118 @@
+//! Finding out which streams have moved on, and giving memory back.
+
+use super::engine::Engine;
+use super::errand::Errand;
+use super::ordering::Member;
+use super::platform::{Growth, Platform};
+use crate::Result;
+
+impl<P: Platform> Engine<P> {
+    /// Cleans the blocks of finished epochs, of every stream but `except`. It never blocks.
+    pub(super) fn reclaim(&self, except: Option<u64>) -> Result<()> {
+        let closed = {
+            let state = &mut *self.state.lock();
+            state.streams.close(|owner, member| {
+                let wanted = state.heap.has_free(owner) && Some(member.id) != except;
+                wanted || P::is_abandoned(&member.watch)
+            })
+        };
+        closed.iter().try_for_each(|member| self.poll(member))
+    }
+
+    /// Keeps a pool that never misses from holding every stream that it ever served.
+    pub(super) fn forget_streams_if_due(&self) {
+        let mut state = self.state.lock();
+        if !state.streams.is_sweep_due() {
+            return;
+        }
+        let abandoned = state.streams.close(|_, member| P::is_abandoned(&member.watch));
+        drop(state);
+        for member in &abandoned {
+            // After an error the stream stays, and a later sweep tries again.
+            let _ = self.poll(member);
+        }
+        self.state.lock().streams.swept();
+    }
+
+    /// What the state gives up is dropped after the lock, since that calls CUDA or a stream's owner.
+    fn poll(&self, closed: &Member<P::Watch, P::Event>) -> Result<()> {
+        let finish = |epoch| {
+            let state = &mut *self.state.lock();
+            state.streams.finish(closed.id, epoch, &mut state.heap)
+        };
+        // Asked first: a stream that is idle now could get more work before it is abandoned.
+        let abandoned = P::is_abandoned(&closed.watch);
+        if self.platform.is_idle(&closed.watch)? {
+            if abandoned {
+                let _member = {
+                    let state = &mut *self.state.lock();
+                    state.streams.forget(closed.id, &mut state.heap)
+                };
+            } else {
+                finish(closed.epoch);
+            }
+            return Ok(());
+        }
+        if let Some((epoch, event)) = &closed.mark {
+            if !self.platform.is_complete(event)? {
+                return Ok(());
+            }
+            finish(*epoch);
+        }
+        let event = self.platform.record(&closed.watch)?;
+        let _replaced = self.state.lock().streams.mark(closed.id, closed.epoch, &event);
+        Ok(())
+    }
+
+    /// Gives back free chunks or pages, through `stream`, until `wanted` bytes have gone or none is
+    /// left. Returns how many went.
+    pub(super) fn release(&self, wanted: usize, stream: &P::Stream) -> Result<usize> {
+        let mut released = 0;
+        while released < wanted {
+            let mut state = self.state.lock();
+            let span = match self.growth {
+                Growth::Chunks(_) => state.heap.empty_chunk(wanted - released),
+                Growth::Pages { page, .. } => state.heap.free_pages(page, wanted - released),
+            };
+            let Some(span) = span else { break };
+            let mut errand = Errand::begin(self, &mut state, Some(&span), 0);
+            drop(state);
+            errand.order_before(stream)?;
+            // From here a failure, or a panic in the upstream, must not put the pieces back.
+            let (pieces, size) = (std::mem::take(&mut errand.pieces), span.addresses.len());
+            if matches!(self.growth, Growth::Chunks(_)) {
+                self.state.lock().heap.remove_chunk(&pieces);
+            }
+            let outcome = self.platform.release(span.addresses, stream);
+            errand.complete(|state, _| {
+                state.reserved -= size;
+                if matches!(self.growth, Growth::Pages { .. }) && outcome.is_ok() {
+                    state.heap.mark_unmapped(&pieces);
+                }
+            });
+            outcome?;
+            released += size;
+        }
+        Ok(released)
+    }
+
+    pub(super) fn trim(&self, keep: usize, stream: &P::Stream) -> Result<()> {
+        self.reclaim(None)?;
+        let excess = self.state.lock().reserved.saturating_sub(keep);
+        self.release(excess, stream).map(drop)
+    }
+
+    /// Gives everything back, live or not, after the work on every known stream. For `Drop` alone.
+    pub(super) fn release_all(&self, stream: &P::Stream) -> Result<()> {
+        let members = self.state.lock().streams.close(|_, member| member.id != P::id(stream));
+        let extents = self.state.lock().heap.extents();
+        if extents.is_empty() {
+            return Ok(());
+        }
+        for member in &members {
+            self.platform.wait(stream, &self.platform.record(&member.watch)?)?;
+        }
+        let outcomes = extents.into_iter().map(|extent| self.platform.release(extent, stream));
+        outcomes.collect::<Vec<_>>().into_iter().collect()
+    }
+}

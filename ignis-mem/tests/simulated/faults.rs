@@ -1,0 +1,116 @@
+//! CUDA calls that fail.
+
+use std::alloc::Layout;
+use std::sync::Arc;
+
+use ignis_mem::resource::{AsyncResource, ManagedResource, PoolResource, SystemResource};
+use ignis_mem::{
+    Device, DeviceBuffer, DevicePtr, Error, ErrorCode, HostBuffer, MemoryResource, Result, Stream,
+    drop_failures,
+};
+use ignis_testkit::Simulation;
+
+use crate::cases::{MIB, Outcome, Resource, plain};
+
+const FAILURE: ErrorCode = ErrorCode::cudaErrorUnknown;
+
+/// Uses every kind of buffer on two streams of device 1, with room for little more than it needs.
+fn scenario(resource: fn(Device) -> Result<Resource>) -> Result<()> {
+    let device = Device::new(1)?;
+    let (resource, a, b) = (resource(device)?, Stream::new(device)?, Stream::new(device)?);
+    drop(DeviceBuffer::<u8>::zeroed_in(&b, 2 * MIB, resource.clone())?);
+    drop(DeviceBuffer::<u8>::zeroed_in(&a, 3 * MIB, resource.clone())?);
+    let staging = HostBuffer::from_host(&a, &[1u8, 2])?;
+    let mut weights = DeviceBuffer::zeroed_in(&a, 2, resource.clone())?;
+    weights.copy_from(&staging)?;
+    let weights = weights.freeze()?;
+    let mut output = DeviceBuffer::zeroed_in(&b, 2, resource.clone())?;
+    let ((), graph) = b.capture(|| output.copy_from(&weights))?;
+    graph.launch()?;
+    drop((graph, weights));
+    let mut copy = DeviceBuffer::zeroed_in(&a, 2, resource.clone())?;
+    copy.copy_across_from(&output)?;
+    assert_eq!(copy.to_vec()?, [1, 2]);
+    resource.trim(0)
+}
+
+#[test]
+fn failing_each_call_in_turn_is_an_error_or_a_counted_leak() {
+    let simulation = Simulation::start();
+    let resources: &[fn(Device) -> Result<Resource>] = &[
+        |device| Ok(plain(device)),
+        |device| Ok(Arc::new(AsyncResource::new(device)?)),
+        |device| Ok(Arc::new(ManagedResource::new(device)?)),
+        |device| Ok(Arc::new(SystemResource::registered(device)?)),
+        |device| {
+            Ok(Arc::new(PoolResource::builder(device).max_size(4 * MIB).build(plain(device))?))
+        },
+        #[cfg(feature = "expandable")]
+        |device| Ok(Arc::new(PoolResource::builder(device).max_size(4 * MIB).build_expandable()?)),
+    ];
+    for (kind, resource) in resources.iter().copied().enumerate() {
+        for call in 0.. {
+            let (handles, failures) = (simulation.handles(), drop_failures());
+            simulation.fail_after(call, FAILURE);
+            let outcome = scenario(resource);
+            let finished = simulation.cancel_failures();
+            let context = format!("resource {kind}, call {call}: {outcome:?}");
+            assert_eq!(simulation.take_violations(), [""; 0], "{context}");
+            assert_eq!(Device::current().unwrap().ordinal(), 0, "{context}");
+            // A release that fails leaks: in a drop it is counted, and in a pool it is the error.
+            let may_leak = drop_failures() > failures || (kind >= 4 && outcome.is_err());
+            assert!(may_leak || simulation.handles() == handles, "{context}");
+            if finished {
+                assert!(outcome.is_ok() && !may_leak && call > 50, "{context}");
+                break;
+            }
+        }
+    }
+}
+
+#[test]
+fn failed_free_is_counted_by_drop_and_returned_by_close() -> Outcome {
+    let simulation = Simulation::start();
+    let stream = Stream::new(Device::new(0)?)?;
+    let make = || DeviceBuffer::from_host(&stream, &[1]);
+    let failures = drop_failures();
+    simulation.fail_next("cudaFreeAsync", FAILURE);
+    drop(make()?);
+    assert_eq!(drop_failures(), failures + 1);
+    simulation.fail_next("cudaFreeAsync", FAILURE);
+    let refused = make()?.close().unwrap_err();
+    assert!(matches!(refused.error(), Error::Cuda { call: "cudaFreeAsync", code: FAILURE }));
+    drop(refused);
+    assert_eq!((drop_failures(), make()?.to_vec()?), (failures + 1, vec![1]));
+    Ok(())
+}
+
+#[test]
+fn resource_that_panics_in_a_drop_is_counted() -> Outcome {
+    struct Panics;
+    // SAFETY: the one block is never used.
+    unsafe impl MemoryResource for Panics {
+        fn allocate(&self, _: Layout, _: &Stream) -> Result<DevicePtr> {
+            DevicePtr::from_addr(256).ok_or(Error::ZeroSize)
+        }
+
+        unsafe fn deallocate(&self, _: DevicePtr, _: Layout, _: &Stream) -> Result<()> {
+            panic!("on purpose")
+        }
+    }
+    let _checked = Simulation::start();
+    let (stream, failures) = (Stream::new(Device::new(0)?)?, drop_failures());
+    // SAFETY: nothing reads the buffer.
+    drop(unsafe { DeviceBuffer::<u8>::uninit_in(&stream, 1, Arc::new(Panics)) }?);
+    assert_eq!(drop_failures(), failures + 1);
+    Ok(())
+}
+
+#[test]
+fn lost_context_is_named() -> Outcome {
+    let simulation = Simulation::start();
+    let stream = Stream::new(Device::new(0)?)?;
+    simulation.fail_next("cudaStreamSynchronize", ErrorCode::cudaErrorIllegalAddress);
+    assert!(matches!(stream.synchronize(), Err(Error::ContextLost { .. })));
+    Ok(())
+}
