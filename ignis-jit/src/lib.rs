@@ -25,12 +25,16 @@
 //!
 //! A program that loads modules needs the driver's `libcuda.so.1` to start.
 
+mod cache;
 mod compile;
 mod error;
+#[cfg(any(fuzzing, test))]
+pub mod fuzz;
 mod launch;
 mod module;
 mod signature;
 
+pub use cache::{Cache, CacheStatus};
 pub use compile::{Compiled, CppStandard, Program, Resources, supported_archs};
 /// The raw driver API, for [`Kernel::as_raw`] and [`Module::as_raw`].
 pub use cuda_driver_sys as sys;

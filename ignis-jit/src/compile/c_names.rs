@@ -1,39 +1,57 @@
 //! Stand-ins for the parts of C's library that NVRTC lacks.
 
 pub(super) const FILE: &str = "ignis_c_names.cuh";
-pub(super) const TEXT: &str = include_str!("c_names.cuh");
+pub(crate) const TEXT: &str = include_str!("c_names.cuh");
 
-const C: &str = "#include <ignis_c_names.cuh>\n";
-const CSTDINT: &str = "#include <ignis_c_names.cuh>
-namespace std {
+const STD_TYPES: &str = "namespace std {
 using ::int8_t; using ::int16_t; using ::int32_t; using ::int64_t; using ::intptr_t;
 using ::uint8_t; using ::uint16_t; using ::uint32_t; using ::uint64_t; using ::uintptr_t;
-}
-";
-const CSTDDEF: &str = "namespace std { using ::size_t; using ::ptrdiff_t; }\n";
+}";
 
-/// The functions of the empty ones are built into NVRTC.
-pub(super) const HEADERS: [(&str, &str); 19] = [
-    ("stdint.h", C),
-    ("limits.h", C),
-    ("float.h", C),
-    ("math.h", C),
-    ("cstdint", CSTDINT),
-    ("climits", C),
-    ("cfloat", C),
-    ("cmath", C),
-    ("cstddef", CSTDDEF),
-    ("stddef.h", ""),
-    ("stdbool.h", ""),
-    ("stdio.h", ""),
-    ("stdlib.h", ""),
-    ("string.h", ""),
-    ("assert.h", ""),
-    ("cstdio", ""),
-    ("cstdlib", ""),
-    ("cstring", ""),
-    ("cassert", ""),
+/// The headers' stems, and whether each declares the names. NVRTC has the others' functions built in.
+const STEMS: [(&str, bool); 10] = [
+    ("stdint", true),
+    ("limits", true),
+    ("float", true),
+    ("math", true),
+    ("stddef", false),
+    ("stdbool", false),
+    ("stdio", false),
+    ("stdlib", false),
+    ("string", false),
+    ("assert", false),
 ];
+
+/// The name and text of each stand-in, in its C and its C++ form.
+pub(crate) fn headers() -> impl Iterator<Item = (String, String)> {
+    STEMS.into_iter().flat_map(|(stem, declares)| {
+        let c = if declares { format!("#include <{FILE}>\n") } else { String::new() };
+        let in_std = match stem {
+            "stdint" => STD_TYPES,
+            "stddef" => "namespace std { using ::size_t; using ::ptrdiff_t; }",
+            _ => "",
+        };
+        // CUDA 12's libcu++ includes its own files by these names, and a header in memory wins.
+        let own = format!("<cuda/std/detail/libcxx/include/c{stem}>");
+        let cpp = format!(
+            "{c}{in_std}\n#if defined(__cuda_std__) && __has_include({own})\n#include {own}\n#endif\n"
+        );
+        [(format!("{stem}.h"), c), (format!("c{stem}"), cpp)]
+    })
+}
+
+/// Drops the warnings about libcu++, or the program, defining one of the macros again. Theirs wins.
+pub(super) fn without_redefinitions(log: &str) -> String {
+    let ours = |message: &str| {
+        let first = message.lines().next().unwrap_or_default();
+        first.contains("warning #47-D") && first.contains(FILE)
+    };
+    let rest: Vec<_> = log.split("\n\n").filter(|message| !ours(message)).collect();
+    if rest.iter().all(|message| message.starts_with("Remark: ")) {
+        return String::new();
+    }
+    rest.join("\n\n")
+}
 
 /// Whether a compiler's log mentions a name that is supplied here.
 pub(super) fn appear_in(log: &str) -> bool {

@@ -6,13 +6,14 @@ use std::sync::Arc;
 use ignis_mem::Arch;
 
 use super::{Resources, names};
-use crate::{Error, Result, Signature};
+use crate::{CacheStatus, Error, Result, Signature};
 
 /// A compiled program: its code, its warnings, and its kernels' signatures. Cheap to clone.
 #[derive(Clone)]
 pub struct Compiled {
     pub(crate) output: Arc<Output>,
     pub(crate) arch: Arch,
+    pub(crate) status: CacheStatus,
 }
 
 /// All that a cache entry must hold.
@@ -37,6 +38,11 @@ impl Compiled {
     /// The architecture that it was compiled for.
     pub fn arch(&self) -> Arch {
         self.arch
+    }
+
+    /// Whether it came from the cache.
+    pub fn cache_status(&self) -> CacheStatus {
+        self.status
     }
 
     /// The cubin, or the PTX text if that was asked for.
@@ -107,6 +113,7 @@ impl fmt::Debug for Compiled {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Compiled")
             .field("arch", &self.arch.to_string())
+            .field("cache", &self.status)
             .field("bytes", &self.image().len())
             .field("kernels", &self.signatures().map(ToString::to_string).collect::<Vec<_>>())
             .finish()

@@ -17,6 +17,9 @@ pub(crate) struct Job<'a> {
     pub(crate) include_dirs: Vec<PathBuf>,
     /// Those that the builder's methods stand for.
     pub(crate) options: Vec<String>,
+    /// `#define` lines. As options they would reach NVRTC's built-in header, where a macro such as
+    /// `T` or `N` breaks the templates.
+    pub(crate) defines: String,
     pub(crate) raw_options: &'a [String],
     pub(crate) kernels: &'a [String],
     pub(crate) variables: &'a [String],
@@ -49,6 +52,9 @@ impl<'a> Job<'a> {
             headers: program.headers.iter().map(header).collect::<Result<_>>()?,
             include_dirs: dirs.into_iter().map(absolute).collect::<Result<_>>()?,
             options: options(program, arch)?,
+            defines: (program.defines.iter().filter(|define| !configures_cuda(&define.0)))
+                .map(|(name, value)| format!("#define {name} {value}\n"))
+                .collect(),
             raw_options: &program.options,
             kernels: &program.kernels,
             variables: &program.variables,
@@ -58,7 +64,7 @@ impl<'a> Job<'a> {
     }
 }
 
-/// NVRTC copies file names between quotes into the text that it generates.
+/// File names go between quotes in `#line` and `#include`.
 fn check_file_name(name: &str) -> Result<()> {
     if name.is_empty() || name.contains(|c: char| c.is_control() || c == '"') {
         return Err(Error::InvalidProgram(format!(
@@ -67,6 +73,11 @@ fn check_file_name(name: &str) -> Result<()> {
         )));
     }
     Ok(())
+}
+
+/// Whether a macro may be meant for NVRTC's built-in header.
+fn configures_cuda(name: &str) -> bool {
+    name == "NDEBUG" || name.starts_with('_') || name.starts_with("CUDA")
 }
 
 fn options(program: &Program, arch: Arch) -> Result<Vec<String>> {
@@ -94,7 +105,7 @@ fn options(program: &Program, arch: Arch) -> Result<Vec<String>> {
     options.extend(program.max_registers.map(|count| format!("--maxrregcount={count}")));
     for (name, value) in &program.defines {
         names::check_define(name, value)?;
-        options.push(format!("--define-macro={name}={value}"));
+        options.extend(configures_cuda(name).then(|| format!("--define-macro={name}={value}")));
     }
     Ok(options)
 }

@@ -1,17 +1,20 @@
 //! From source to machine code, with no GPU.
 
-mod c_names;
+pub(crate) mod c_names;
 mod compiled;
 mod job;
 pub(crate) mod names;
-mod nvrtc;
+pub(crate) mod nvrtc;
 mod program;
-mod report;
+pub(crate) mod report;
 mod run;
 pub(crate) mod text;
 pub(crate) mod toolkit;
 
 pub use compiled::Compiled;
+pub(crate) use compiled::{KernelEntry, Output};
+pub(crate) use job::Job;
 pub use nvrtc::supported_archs;
 pub use program::{CppStandard, Program};
 pub use report::Resources;
+pub(crate) use run::OwnFiles;

@@ -71,9 +71,10 @@ pub(super) fn check_define(name: &str, value: &str) -> Result<()> {
     if !is_identifier(bare) || !parameters.strip_suffix(')').is_some_and(listed) {
         return Err(Error::InvalidProgram(format!("{name:?} is not the name of a macro")));
     }
+    let continued = ["\\", "??/"].iter().any(|end| value.trim_end().ends_with(end));
     let open_comment = value.rfind("/*").is_some_and(|at| !value[at + 2..].contains("*/"));
     let unquoted_comment = open_comment && !value.trim_end().ends_with('"');
-    if value.contains(['\n', '\r', '\0']) || value.trim_end().ends_with('\\') || unquoted_comment {
+    if value.contains(['\n', '\r', '\0']) || continued || unquoted_comment {
         return Err(Error::InvalidProgram(format!(
             "the value of {name} must be one line, with no NUL, open comment or final backslash; \
              put longer text in a header"

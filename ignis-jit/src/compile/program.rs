@@ -7,7 +7,7 @@ use ignis_mem::Arch;
 
 use super::job::Job;
 use super::{Compiled, names};
-use crate::Result;
+use crate::{Cache, Result};
 
 /// A version of C++.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -59,6 +59,7 @@ pub struct Program {
     pub(super) max_registers: Option<u32>,
     pub(super) ptx: bool,
     pub(super) options: Vec<String>,
+    cache: Option<Cache>,
 }
 
 impl Program {
@@ -78,6 +79,7 @@ impl Program {
             max_registers: None,
             ptx: false,
             options: Vec::new(),
+            cache: None,
         }
     }
 
@@ -93,7 +95,8 @@ impl Program {
         Self { name: name.into(), ..self }
     }
 
-    /// Adds or replaces a header held in memory, which `#include` finds before any file.
+    /// Adds or replaces a header held in memory, which `#include` finds by exactly this name, before
+    /// any file.
     pub fn header(mut self, name: impl Into<String>, text: impl AsRef<[u8]>) -> Self {
         set(&mut self.headers, name.into(), text.as_ref().to_vec());
         self
@@ -159,6 +162,11 @@ impl Program {
         self
     }
 
+    /// The cache to use instead of [`Cache::user`].
+    pub fn cache(self, cache: &Cache) -> Self {
+        Self { cache: Some(cache.clone()), ..self }
+    }
+
     /// Compiles for `arch`, or takes the result from the cache. This needs no GPU.
     ///
     /// # Errors
@@ -169,7 +177,18 @@ impl Program {
     #[doc(alias = "nvrtcCompileProgram")]
     pub fn compile(&self, arch: Arch) -> Result<Compiled> {
         let job = Job::new(self, arch)?;
-        Ok(Compiled { output: job.run()?.into(), arch })
+        #[cfg(feature = "tracing")]
+        let start = std::time::Instant::now();
+        let cache = self.cache.as_ref().unwrap_or_else(|| Cache::user());
+        let (output, status) = cache.get_or_compile(&job)?;
+        #[cfg(feature = "tracing")]
+        match (&self.name, start.elapsed()) {
+            (program, time) if status.is_hit() => {
+                tracing::debug!(%program, %arch, ?status, ?time, "cache hit");
+            }
+            (program, time) => tracing::info!(%program, %arch, ?status, ?time, "compiled"),
+        }
+        Ok(Compiled { output, arch, status })
     }
 }
 

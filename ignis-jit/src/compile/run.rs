@@ -1,6 +1,8 @@
 //! Runs the compiler on a job, and explains its failures.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
 
 use nvrtc_sys::nvrtcResult;
 
@@ -12,10 +14,25 @@ use super::{c_names, toolkit};
 use crate::signature::probe;
 use crate::{CompileFailure, Error, Result};
 
+const DEFINES_FILE: &str = "ignis_defines.cuh";
 const PROBE_FILE: &str = "ignis_probe.cuh";
+/// NVRTC looks for quoted includes beside the source, which for a bare name is the current folder.
+/// Its option against that also stops headers from finding their neighbours, so the source goes in
+/// a folder that does not exist, and `#line` gives it its name back.
+const SOURCE_FILE: &str = "/nonexistent/ignis/jit/source/program.cu";
+
+/// What is known of the user's files that a program includes.
+#[derive(Default)]
+pub(crate) struct OwnFiles {
+    /// The names that lead to them, which stand-ins must not hide.
+    pub(crate) names: BTreeSet<String>,
+    /// Headers in memory that take the place of those which NVRTC could not read itself.
+    pub(crate) replacements: BTreeMap<String, Vec<u8>>,
+}
 
 #[derive(Clone, Copy)]
-struct Variant {
+struct Variant<'a> {
+    own_files: &'a OwnFiles,
     /// Whether C's common names are declared before the source.
     c_names: bool,
     /// Whether the kernels and variables that the program names are asked for.
@@ -35,12 +52,12 @@ impl Attempt {
 }
 
 impl Job<'_> {
-    pub(crate) fn run(&self) -> Result<Output> {
+    pub(crate) fn run(&self, own_files: &OwnFiles) -> Result<Output> {
         let supported = nvrtc::supported_archs()?;
         if !supported.contains(&self.arch.base()) {
             return Err(Error::UnsupportedArch { arch: self.arch, supported: supported.into() });
         }
-        let mut variant = Variant { c_names: true, named: true };
+        let mut variant = Variant { own_files, c_names: true, named: true };
         let mut attempt = self.attempt(variant)?;
         // Sources written for bare NVRTC declare C's names themselves, in their own ways.
         if c_names::appear_in(&attempt.report.diagnostics) {
@@ -56,17 +73,25 @@ impl Job<'_> {
         if attempt.succeeded() { self.output(attempt) } else { Err(self.failure(attempt, variant)) }
     }
 
-    fn attempt(&self, variant: Variant) -> Result<Attempt> {
+    fn attempt(&self, variant: Variant<'_>) -> Result<Attempt> {
         let mut headers: Vec<_> =
             self.headers.iter().map(|(name, text)| (*name, &**text)).collect();
-        let stand_ins = c_names::HEADERS.into_iter().filter(|(name, _)| {
-            !self.headers.iter().any(|header| header.0 == *name)
+        let replacements = variant.own_files.replacements.iter();
+        headers.extend(replacements.map(|(name, text)| (name.as_str(), &text[..])));
+        let mut stand_ins: Vec<_> = c_names::headers().collect();
+        stand_ins.retain(|(name, _)| {
+            !headers.iter().any(|header| header.0 == name)
+                && !variant.own_files.names.contains(name)
                 && !self.include_dirs.iter().any(|dir| dir.join(name).is_file())
         });
-        let own = [(PROBE_FILE, probe::HEADER), (c_names::FILE, c_names::TEXT)];
-        headers.extend(stand_ins.chain(own).map(|(name, text)| (name, text.as_bytes())));
+        headers.extend(stand_ins.iter().map(|(name, text)| (name.as_str(), text.as_bytes())));
+        headers.push((DEFINES_FILE, self.defines.as_bytes()));
+        headers.push((PROBE_FILE, probe::HEADER.as_bytes()));
+        headers.push((c_names::FILE, c_names::TEXT.as_bytes()));
 
-        let mut compiler = Compiler::new(self.name, &self.source, &headers)?;
+        let line = format!("#line 1 \"{}\"\n", self.name.replace('\\', "\\\\"));
+        let source = [line.as_bytes(), &self.source].concat();
+        let mut compiler = Compiler::new(SOURCE_FILE, &source, &headers)?;
         if variant.named {
             for kernel in self.kernels {
                 compiler.add_name(kernel)?;
@@ -75,19 +100,21 @@ impl Job<'_> {
             self.variables.iter().try_for_each(|name| compiler.add_name(&format!("&{name}")))?;
         }
         let code = compiler.compile(&self.command_line(variant))?;
-        let report = Report::parse(&compiler.log()?);
+        let mut report = Report::parse(&compiler.log()?.replace(SOURCE_FILE, self.name));
+        report.diagnostics = c_names::without_redefinitions(&report.diagnostics);
         Ok(Attempt { compiler, code, report })
     }
 
-    fn command_line(&self, variant: Variant) -> Vec<Vec<u8>> {
+    fn command_line(&self, variant: Variant<'_>) -> Vec<Vec<u8>> {
         // Pre-included, so that line numbers stay the user's.
         let mut own = vec![format!("--pre-include={PROBE_FILE}")];
         own.extend(variant.c_names.then(|| format!("--pre-include={}", c_names::FILE)));
+        own.push(format!("--pre-include={DEFINES_FILE}"));
         own.extend((!self.ptx).then(|| "--ptxas-options=-v".into()));
         // A hit in NVRTC's own cache would skip the assembler, and so its report.
         own.extend((nvrtc::version() >= (12, 9)).then(|| "--no-cache".into()));
 
-        let search = |dirs: &[std::path::PathBuf]| -> Vec<_> {
+        let search = |dirs: &[PathBuf]| -> Vec<_> {
             dirs.iter()
                 .map(|dir| [b"--include-path=", dir.as_os_str().as_bytes()].concat())
                 .collect()
@@ -125,7 +152,7 @@ impl Job<'_> {
         })
     }
 
-    fn failure(&self, attempt: Attempt, variant: Variant) -> Error {
+    fn failure(&self, attempt: Attempt, variant: Variant<'_>) -> Error {
         let Attempt { code, report: Report { diagnostics: mut log, .. }, .. } = attempt;
         // NVRTC puts name expressions in a file of this name. Without them, either the source's own
         // errors stand alone, or the names are at fault.

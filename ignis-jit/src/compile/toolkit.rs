@@ -13,7 +13,6 @@ use ignis_build::Toolkit;
 pub(crate) struct Headers {
     pub(crate) dirs: Vec<PathBuf>,
     /// Whether they were installed with the library. Others depend on the environment.
-    #[expect(dead_code)]
     pub(crate) beside_library: bool,
 }
 

@@ -105,3 +105,43 @@ impl Fields<'_> {
         Ok(self.reach(at, len)?.iter().rev().fold(0, |sum, &byte| sum << 8 | u64::from(byte)))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{Cache, Program, supported_archs};
+
+    fn program() -> Program {
+        let source = "__device__ float zeros[1 << 20];
+            __global__ void k(int i) { __shared__ volatile float s[9999]; zeros[i] = s[i]; }";
+        Program::new(source).cache(&Cache::off())
+    }
+
+    #[test]
+    fn cubin_of_every_architecture_is_recognised() {
+        for arch in supported_archs().unwrap() {
+            let compiled = program().compile(arch).unwrap();
+            assert_eq!(identify(compiled.image()), Ok(Format::Cubin(arch)));
+        }
+    }
+
+    #[test]
+    fn cubin_or_fatbin_cut_anywhere_is_refused() {
+        let cubin = program().compile(Arch::new(9, 0).specific()).unwrap();
+        for image in [cubin.image(), include_bytes!("../../tests/jit/scale.fatbin")] {
+            assert!(identify(image).is_ok());
+            for len in 4..image.len() {
+                assert!(identify(&image[..len]).unwrap_err().contains("cut short"), "{len}");
+            }
+        }
+    }
+
+    #[test]
+    fn ptx_is_recognised_and_other_things_are_not() {
+        let ptx = program().ptx(true).compile(Arch::new(9, 0)).unwrap();
+        assert_eq!(identify(ptx.image()), Ok(Format::Ptx));
+        for bytes in [&b""[..], b"__global__ void k() {}", b".version\0more", &[0x7f; 100]] {
+            assert!(identify(bytes).unwrap_err().contains("no cubin, fatbin or PTX"));
+        }
+    }
+}

@@ -20,7 +20,7 @@ pub use variable::Variable;
 
 use crate::error::{driver, text_at};
 use crate::{Compiled, Error, Result, lock};
-use image::Image;
+pub(crate) use image::Image;
 use kernel::Function;
 
 /// Kernels and variables, loaded on one device. Clones are the same module.

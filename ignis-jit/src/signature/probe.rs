@@ -50,7 +50,8 @@ fn header_type(spelling: &str) -> Option<(Kind, usize)> {
 /// The template arguments of the list inside a probe.
 fn arguments(lowered: &str) -> Option<Vec<String>> {
     let text = demangle(lowered)?;
-    let list = text.strip_prefix("__ignis_probe<__ignis_list<")?;
+    // A type with internal linkage puts the probe in a namespace.
+    let (_, list) = text.split_once("__ignis_probe<__ignis_list<")?;
     let list = list.strip_suffix('>')?.trim_end().strip_suffix('>')?;
     let mut depth = 0usize;
     let parts = list.split(|character| {

@@ -115,3 +115,6 @@ impl Parameter {
         }
     }
 }
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,72 @@
+//! What must still be true of the file system for an entry to be used.
+
+use std::fs::{self, Metadata};
+use std::io::ErrorKind;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use crate::compile::{text, toolkit};
+
+/// Figures that any write to a file changes, and that cost no read.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Stamp(pub(super) [u64; 3]);
+
+impl Stamp {
+    pub(super) fn of(file: &Metadata) -> Self {
+        let time = |seconds: i64, nanoseconds| {
+            seconds.wrapping_mul(1_000_000_000).wrapping_add(nanoseconds).cast_unsigned()
+        };
+        let modified = time(file.mtime(), file.mtime_nsec());
+        Self([file.len(), modified, time(file.ctime(), file.ctime_nsec())])
+    }
+
+    pub(super) fn is_on(self, path: &Path) -> bool {
+        fs::metadata(path).is_ok_and(|file| Self::of(&file) == self)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Watch {
+    /// No header is here, where it would be found.
+    Absent(PathBuf),
+    /// One of the user's headers.
+    Content(PathBuf, [u8; 32]),
+    /// One of the toolkit's, which are too big to hash at each hit.
+    Stamp(PathBuf, Stamp),
+    /// The toolkit's folders, where the environment chose them and not NVRTC's own location.
+    ToolkitDirs(Vec<PathBuf>),
+}
+
+impl Watch {
+    pub(super) fn holds(&self) -> bool {
+        match self {
+            Self::Absent(path) => matches!(look(path), Found::Nothing),
+            Self::Content(path, hash) => {
+                matches!(look(path), Found::File(_))
+                    && text::read(path).is_ok_and(|bytes| blake3::hash(&bytes) == *hash)
+            }
+            Self::Stamp(path, stamp) => stamp.is_on(path),
+            Self::ToolkitDirs(dirs) => toolkit::headers().dirs == *dirs,
+        }
+    }
+}
+
+pub(super) enum Found {
+    /// Or a folder, which the compiler passes over.
+    Nothing,
+    File(Stamp),
+    /// A pipe, a device, or a place that cannot be examined.
+    Unknown,
+}
+
+pub(super) fn look(path: &Path) -> Found {
+    use ErrorKind::{InvalidFilename, InvalidInput, NotADirectory, NotFound};
+    match fs::metadata(path) {
+        Ok(file) if file.is_file() => Found::File(Stamp::of(&file)),
+        Ok(file) if file.is_dir() => Found::Nothing,
+        Err(e) if matches!(e.kind(), NotFound | NotADirectory | InvalidFilename | InvalidInput) => {
+            Found::Nothing
+        }
+        _ => Found::Unknown,
+    }
+}

@@ -1,0 +1,142 @@
+//! The check against signatures that the real compiler gave.
+
+use std::ffi::c_void;
+
+use half::{bf16, f16};
+use ignis_mem::Arch;
+
+use super::*;
+use crate::{Cache, Program};
+
+fn kernel(parameters: &str) -> Signature {
+    let source = format!(
+        "#include <cuda_bf16.h>
+         #include <cuda_fp16.h>
+         struct Pair {{ int a; float b; }};
+         struct Byte {{ unsigned char bits; }};
+         enum Mode {{ Sum }};
+         __global__ void k({parameters}) {{}}"
+    );
+    let program = Program::new(source).kernel("k").cache(&Cache::off());
+    program.compile(Arch::new(8, 0)).unwrap().signature("k").unwrap().clone()
+}
+
+fn value<T: 'static>() -> Given {
+    Given::value::<T>()
+}
+
+fn view<T: 'static>(address: usize, len: usize) -> Given {
+    Given::pointer(Passing::MutPointer, Element::of::<T>(), address, Some(len))
+}
+
+fn writable<T: 'static>() -> Given {
+    view::<T>(256, 12)
+}
+
+fn readable<T: 'static>() -> Given {
+    Given { passing: Passing::ConstPointer, ..writable::<T>() }
+}
+
+fn raw<T: 'static>() -> Given {
+    Given { len: None, ..writable::<T>() }
+}
+
+/// The verdict on each argument for its own C type, from one compile.
+fn verdicts(cases: &[(&str, Given)]) -> Vec<Result<()>> {
+    let types: Vec<_> = cases.iter().map(|case| case.0).collect();
+    let parameters = kernel(&types.join(", ")).parameters.into_iter();
+    let alone = parameters.map(|p| Signature { name: "k".into(), parameters: vec![p] });
+    alone.zip(cases).map(|(signature, case)| signature.check(&[case.1])).collect()
+}
+
+#[test]
+fn matching_arguments_are_accepted() {
+    let cases = [
+        ("float", value::<f32>()),
+        ("size_t", value::<usize>()),
+        ("unsigned long long", value::<usize>()),
+        ("long", value::<i64>()),
+        ("char", value::<u8>()),
+        ("bool", value::<bool>()),
+        ("Mode", value::<i32>()),
+        ("__half", value::<f16>()),
+        ("__nv_bfloat16", value::<bf16>()),
+        ("Pair", value::<[u32; 2]>()),
+        ("float2", value::<[f32; 2]>()),
+        ("const float* __restrict__", readable::<f32>()),
+        ("const float*", writable::<f32>()),
+        ("const float&", readable::<f32>()),
+        ("float*", raw::<f32>()),
+        ("float*", raw::<c_void>()),
+        ("void*", writable::<f64>()),
+        ("float4*", writable::<f32>()),
+        ("float4*", view::<f32>(4, 0)),
+        ("float3*", view::<f32>(4, 6)),
+        ("float2*", writable::<[f32; 2]>()),
+        ("__half2*", writable::<f16>()),
+        ("Byte*", writable::<u8>()),
+        ("bool*", writable::<u8>()),
+        ("float**", writable::<u64>()),
+    ];
+    for (verdict, (c_type, _)) in verdicts(&cases).iter().zip(cases) {
+        assert!(verdict.is_ok(), "{c_type}: {verdict:?}");
+    }
+}
+
+#[test]
+fn wrong_argument_is_refused_with_both_types() {
+    let cases = [
+        ("float", value::<f64>(), "expected float, got f64"),
+        ("float", value::<i32>(), "expected float, got i32"),
+        ("size_t", value::<i32>(), "expected unsigned long, got i32"),
+        ("int", value::<u32>(), "expected int, got u32"),
+        ("bool", value::<u8>(), "expected bool, got u8"),
+        ("__nv_bfloat16", value::<f16>(), "expected __nv_bfloat16, got f16"),
+        ("float2", value::<f32>(), "expected float2, got f32"),
+        ("float*", value::<u64>(), "expected float*, got u64"),
+        ("size_t", raw::<c_void>(), "got *mut c_void"),
+        ("float*", writable::<f64>(), "expected float*, got a writable buffer of f64"),
+        ("float*", raw::<i32>(), "expected float*, got *mut i32"),
+        ("const __nv_bfloat16*", readable::<f16>(), "got a read-only buffer of f16"),
+        ("__half*", writable::<u16>(), "expected __half*, got a writable buffer of u16"),
+        ("float*", readable::<f32>(), "got a read-only buffer of f32; pass it as &mut"),
+        ("void*", readable::<f32>(), "pass it as &mut"),
+        ("float4*", view::<f32>(256, 6), "its length 6 is not a multiple of 4"),
+        ("float4*", view::<f32>(260, 8), "its address 0x104 is not a multiple of 16"),
+        ("float4*", writable::<i32>(), "expected float4*"),
+        ("double*", writable::<[f32; 2]>(), "size 8 and alignment 8, the Rust type 8 and 4"),
+        ("Pair", value::<[u32; 3]>(), "size 8 and alignment 4, the Rust type 12 and 4"),
+        ("Pair*", writable::<u64>(), "size 8 and alignment 4, the Rust type 8 and 8"),
+    ];
+    for (verdict, case) in verdicts(&cases.map(|case| (case.0, case.1))).into_iter().zip(cases) {
+        let text = verdict.expect_err(case.2).to_string();
+        assert!(text.contains(case.2), "{text}");
+    }
+}
+
+#[test]
+fn error_names_the_kernel_and_the_position() {
+    let signature = kernel("float* x, float by, int n");
+    let text = |given: &[Given]| signature.check(given).unwrap_err().to_string();
+    let (x, by, n) = (writable::<f32>(), value::<f32>(), value::<i32>());
+    assert_eq!(
+        text(&[x, value::<f64>(), n]),
+        "argument 2 of void k(float*, float, int): expected float, got f64"
+    );
+    assert_eq!(
+        text(&[x, by]),
+        "argument 3 of void k(float*, float, int): expected int, got nothing; it takes 3 \
+         arguments, not 2"
+    );
+    assert!(text(&[x, by, n, n]).contains("argument 4 of void k(float*, float, int)"));
+}
+
+#[test]
+fn loaded_binary_is_checked_for_count_and_size() {
+    let signature =
+        Signature { name: "k".into(), parameters: [8, 4].map(Parameter::untyped).into() };
+    assert!(signature.check(&[readable::<f32>(), value::<i32>()]).is_ok());
+    assert!(signature.check(&[readable::<f32>()]).is_err());
+    let text = signature.check(&[raw::<f32>(), value::<f64>()]).unwrap_err().to_string();
+    assert!(text.ends_with("expected 4 bytes, got f64, which has 8"), "{text}");
+}
