@@ -1,5 +1,6 @@
 //! Measures ignis beside its peers, in one run on one card. `docs/performance.md` has the method.
 
+mod launch;
 mod peers;
 mod table;
 mod timing;
@@ -10,7 +11,7 @@ use ignis_mem::Device;
 /// A suite takes the device and the arguments after its name.
 type Suite = fn(Device, &[String]) -> Result<()>;
 
-const SUITES: &[(&str, Suite)] = &[];
+const SUITES: &[(&str, Suite)] = &[("launch", launch::run)];
 
 fn main() -> Result<()> {
     let arguments: Vec<String> = std::env::args().skip(1).collect();

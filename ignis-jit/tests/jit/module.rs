@@ -83,8 +83,8 @@ fn module_is_loaded_used_and_dropped_on_new_threads_while_work_is_queued() {
     let scale = thread::spawn(|| kernel(SCALE, "scale")).join().unwrap();
     let _stall = stall(&stream);
     thread::scope(|scope| {
-        // SAFETY: there is one element.
         scope.spawn(|| {
+            // SAFETY: there is one element.
             unsafe { scale.launch(&stream, LaunchConfig::linear(1), (&mut x, 3.0f32, 1)) }.unwrap()
         });
     });
