@@ -32,7 +32,7 @@ pub(super) struct Survey {
 
 struct Header {
     in_toolkit: bool,
-    /// Its text, if the file has a byte order mark, which NVRTC rejects.
+    /// Its text, if NVRTC would misread the file, as it does one with a byte order mark.
     cleaned: Option<Vec<u8>>,
 }
 

@@ -168,6 +168,9 @@ impl Job<'_> {
         if log.contains("open source file") && toolkit::headers().dirs.is_empty() {
             log += "\nCUDA's headers were not found; set CUDA_HOME to a toolkit that has them";
         }
+        if log.contains("unrecognized token") && log.contains('\u{a0}') {
+            log += "\nThe source holds no-break spaces (U+00A0); replace them with plain ones";
+        }
         if code == nvrtcResult::NVRTC_ERROR_BUILTIN_OPERATION_FAILURE {
             log += "\nNVRTC could not load libnvrtc-builtins; put its folder on LD_LIBRARY_PATH, or \
                     call ignis_build::rpath in your build script";

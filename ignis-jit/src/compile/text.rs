@@ -28,16 +28,22 @@ pub(crate) fn read(path: &Path) -> Result<Vec<u8>> {
     Ok(bytes)
 }
 
-/// The text as NVRTC wants it: with no byte order mark, not UTF-16, and free of NULs, at which it
-/// would stop reading without a word.
+/// The text as NVRTC wants it: with no byte order mark, not UTF-16, with no line that ends in CR
+/// alone, and free of NULs, at which it would stop reading without a word.
 pub(crate) fn clean<'a>(name: &str, bytes: &'a [u8]) -> Result<Cow<'a, [u8]>> {
     check_size(name, bytes.len() as u64)?;
-    let text = match bytes {
+    let mut text = match bytes {
         [0xef, 0xbb, 0xbf, rest @ ..] => rest.into(),
         [0xff, 0xfe, rest @ ..] => from_utf16(rest, u16::from_le_bytes),
         [0xfe, 0xff, rest @ ..] => from_utf16(rest, u16::from_be_bytes),
         _ => Cow::Borrowed(bytes),
     };
+    let is_lone_return = |text: &[u8], at| text[at] == b'\r' && text.get(at + 1) != Some(&b'\n');
+    if memchr::memchr_iter(b'\r', &text).any(|at| is_lone_return(&text, at)) {
+        let fixed =
+            (0..text.len()).map(|at| if is_lone_return(&text, at) { b'\n' } else { text[at] });
+        text = fixed.collect();
+    }
     if let Some(at) = memchr::memchr(0, &text) {
         let line = 1 + memchr::memchr_iter(b'\n', &text[..at]).count();
         return Err(Error::InvalidProgram(format!(

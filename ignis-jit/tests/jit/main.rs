@@ -5,6 +5,8 @@
 mod arguments;
 mod cache;
 mod compile;
+#[cfg(feature = "tracing")]
+mod events;
 mod graph;
 mod launch;
 mod module;

@@ -13,8 +13,8 @@ fn bom_crlf_latin1_and_utf16_read_like_a_clean_file() {
     let utf16: Vec<u8> =
         format!("\u{feff}{clean}").encode_utf16().flat_map(u16::to_le_bytes).collect();
     let latin1 = [b"// caf\xe9\n", clean.as_bytes()].concat();
-    let marked = [format!("\u{feff}{clean}").into(), clean.replace('\n', "\r\n").into(), latin1];
-    for text in marked.into_iter().chain([utf16]) {
+    let ends = ["\r\n", "\r"].map(|end| clean.replace('\n', end).into());
+    for text in ends.into_iter().chain([format!("\u{feff}{clean}").into(), latin1, utf16]) {
         let tail: Vec<u8> = match text[0] {
             0xff => TYPED.encode_utf16().flat_map(u16::to_le_bytes).collect(),
             _ => TYPED.into(),
@@ -44,6 +44,11 @@ fn header_with_a_bom_keeps_its_neighbours_its_guard_and_its_name() {
     assert_eq!(type_in(&program.compile(HOPPER).unwrap()), "T");
     project.write("lib/b.h", "\u{feff}\noops");
     assert_contains(&refusal(program), &["/lib/b.h(2): error"]);
+}
+
+#[test]
+fn no_break_space_is_named() {
+    assert_contains(&refusal(program("__device__\u{a0}int x;")), &["no-break spaces"]);
 }
 
 #[test]
