@@ -46,10 +46,9 @@ pub(super) fn without_redefinitions(log: &str) -> String {
         let first = message.lines().next().unwrap_or_default();
         first.contains("warning #47-D") && first.contains(FILE)
     };
-    let rest: Vec<_> = log.split("\n\n").filter(|message| !ours(message)).collect();
-    if rest.iter().all(|message| message.starts_with("Remark: ")) {
-        return String::new();
-    }
+    let rest = log.split("\n\n").filter(|message| !ours(message));
+    // The advice on suppressing warnings follows the first, which may have been one of those.
+    let rest: Vec<_> = rest.filter(|message| !message.starts_with("Remark: ")).collect();
     rest.join("\n\n")
 }
 

@@ -3,7 +3,12 @@
 
 template <unsigned long long...> struct __ignis_numbers {};
 template <class...> struct __ignis_list {};
-template <class> __device__ char __ignis_probe;
+// Never defined, so that it leaves nothing in the code. A variable would cost device memory.
+// 114 is the complaint about that, for a type with internal linkage.
+#pragma nv_diagnostic push
+#pragma nv_diag_suppress 114
+template <class> __global__ void __ignis_probe();
+#pragma nv_diagnostic pop
 
 // The kinds: 0 any, 1 opaque, 2 bool, 3 an integer of either sign, 4 signed, 5 unsigned, 6 float.
 template <int __Kind, class __Lane> struct __ignis_lanes {

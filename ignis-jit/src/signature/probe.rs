@@ -52,7 +52,7 @@ fn arguments(lowered: &str) -> Option<Vec<String>> {
     let text = demangle(lowered)?;
     // A type with internal linkage puts the probe in a namespace.
     let (_, list) = text.split_once("__ignis_probe<__ignis_list<")?;
-    let list = list.strip_suffix('>')?.trim_end().strip_suffix('>')?;
+    let list = list.strip_suffix(">()")?.trim_end().strip_suffix('>')?;
     let mut depth = 0usize;
     let parts = list.split(|character| {
         match character {

@@ -46,9 +46,16 @@ fn signature_is_read_whatever_the_parameters_are() {
                           float (*)[4], decltype(nullptr), cuda::std::complex<float>, double4) {}";
     let compiled = program(source).kernel("k").compile(HOPPER).unwrap();
     let signature = compiled.signature("k").unwrap();
+    assert!(!compiled.log().contains("ignis"), "{}", compiled.log());
     let sizes: Vec<_> = signature.parameters().iter().map(|p| p.size()).collect();
     assert_eq!(sizes, [128, 4, 2, 1, 4, 8, 8, 8, 8, 32], "{signature}");
     assert_contains(&signature.to_string(), &["Map, ", "Unnamed, Small, Either", "complex<float>"]);
+}
+
+#[test]
+fn reading_signatures_leaves_no_trace_in_the_code() {
+    let image = |program: Program| program.compile(HOPPER).unwrap().image().to_vec();
+    assert_eq!(image(program(SCALE).kernel("scale")), image(program(SCALE)));
 }
 
 #[test]
