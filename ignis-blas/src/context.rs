@@ -1,0 +1,88 @@
+//! What a [`Blas`](crate::Blas) shares with its plans.
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use ignis_mem::{DeviceBuffer, MemoryResource, Op, Stream};
+
+use crate::gemv::Card;
+use crate::lt::Handle;
+use crate::tuning::Store;
+use crate::{Error, Result};
+
+pub(crate) struct Context {
+    pub(crate) stream: Stream,
+    pub(crate) resource: Arc<dyn MemoryResource>,
+    pub(crate) card: Card,
+    pub(crate) card_name: &'static str,
+    pub(crate) lt: Handle,
+    pub(crate) tuning: Mutex<Store>,
+    /// It only grows, so what a plan has reserved stays reserved. A graph keeps the one that it captured.
+    workspace: Mutex<Arc<DeviceBuffer<u8>>>,
+}
+
+/// No lock in this crate guards state that a panic can leave half-changed, so poison is ignored.
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl Context {
+    pub(crate) fn new(stream: &Stream, resource: Arc<dyn MemoryResource>) -> Result<Self> {
+        if let Some(device) = resource.device() {
+            device.check_stream(stream)?;
+        }
+        Ok(Self {
+            stream: stream.clone(),
+            card: Card::of(stream.device().properties()?),
+            card_name: stream.device().name()?,
+            lt: Handle::of(stream.device())?,
+            tuning: Mutex::default(),
+            workspace: Mutex::new(Arc::new(DeviceBuffer::zeroed_in(stream, 0, resource.clone())?)),
+            resource,
+        })
+    }
+
+    /// The same stream and resource, with nothing reserved or tuned.
+    pub(crate) fn with_own_workspace(&self) -> Result<Self> {
+        Self::new(&self.stream, self.resource.clone())
+    }
+
+    /// Grows the workspace to at least `bytes`.
+    pub(crate) fn reserve(&self, bytes: usize) -> Result<()> {
+        if self.workspace().len() < bytes {
+            // SAFETY: every user of the workspace writes what it reads.
+            let larger =
+                unsafe { DeviceBuffer::uninit_in(&self.stream, bytes, self.resource.clone()) }?;
+            // Declared before the guard, so that the resource is called with no lock held.
+            let mut spare = Arc::new(larger);
+            let mut workspace = lock(&self.workspace);
+            if workspace.len() < bytes {
+                std::mem::swap(&mut *workspace, &mut spare);
+            }
+        }
+        Ok(())
+    }
+
+    /// Work may write it through a read-only view: every user is on one stream, and holds its gate.
+    pub(crate) fn workspace(&self) -> Arc<DeviceBuffer<u8>> {
+        lock(&self.workspace).clone()
+    }
+
+    /// Passes the gate. cuBLAS has no status for a lost context, so its failures are checked for that.
+    #[inline]
+    pub(crate) fn enqueue<'env, R>(
+        &'env self,
+        work: impl FnOnce(&mut Op<'env>) -> Result<R>,
+    ) -> Result<R> {
+        self.stream.try_enqueue(work).map_err(|error| self.explain(error))
+    }
+
+    #[cold]
+    pub(crate) fn explain(&self, error: Error) -> Error {
+        if matches!(error, Error::Cublas { .. })
+            && let Err(lost @ ignis_mem::Error::ContextLost { .. }) = self.stream.is_idle()
+        {
+            return lost.into();
+        }
+        error
+    }
+}

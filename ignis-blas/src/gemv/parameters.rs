@@ -1,0 +1,136 @@
+//! How a decode kernel divides its work.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Card, Decode};
+use crate::element::Type;
+use crate::kernels::Source;
+
+/// The macros of `dot.cu` and `tensor.cu`, and the shape of their grid. Tuning files store this.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Parameters {
+    pub(super) tensor_cores: bool,
+    pub(super) threads: usize,
+    /// The threads that share k: all of them on the tensor cores.
+    pub(super) lanes: usize,
+    /// The outputs of each thread, or on the tensor cores the groups of 8.
+    pub(super) rows: usize,
+    /// The vectors of each row that a thread has in flight.
+    pub(super) unroll: usize,
+    /// Launch no more blocks than the card holds at once, and let each take several tiles.
+    pub(super) persistent: bool,
+    /// The blocks that share k.
+    pub(super) splits: usize,
+    /// Very short kernels lose more to a crowd of waiting successors than they gain from it.
+    pub(super) late_release: bool,
+}
+
+impl Parameters {
+    pub(super) const fn dot(threads: usize, lanes: usize, rows: usize, unroll: usize) -> Self {
+        Self {
+            tensor_cores: false,
+            threads,
+            lanes,
+            rows,
+            unroll,
+            persistent: false,
+            splits: 1,
+            late_release: false,
+        }
+    }
+
+    pub(super) const fn tensor(threads: usize, rows: usize, unroll: usize) -> Self {
+        Self { tensor_cores: true, ..Self::dot(threads, threads, rows, unroll) }
+    }
+
+    /// The outputs that a block works on at once.
+    pub(super) fn tile(&self) -> usize {
+        if self.tensor_cores { 8 * self.rows } else { self.threads / self.lanes * self.rows }
+    }
+
+    /// The vectors along k that a block has in flight.
+    pub(super) fn step(&self) -> usize {
+        if self.tensor_cores { self.lanes / 8 * self.unroll } else { self.lanes * self.unroll }
+    }
+
+    /// The vectors along k of each split.
+    pub(super) fn span(&self, decode: &Decode) -> usize {
+        decode.vectors().div_ceil(self.splits).next_multiple_of(self.step())
+    }
+
+    /// The blocks that a multiprocessor should hold, which caps the registers that the compiler uses.
+    pub(super) fn resident(&self, decode: &Decode, card: &Card) -> usize {
+        let vector = if decode.aligned { 4 } else { 10 };
+        let weights = self.rows * self.unroll * if decode.w_by_k { vector + 1 } else { vector };
+        let x = self.unroll.min(4) * vector * decode.m.div_ceil(8);
+        let sums = if self.tensor_cores { 4 * self.rows } else { 0 };
+        let by_registers =
+            card.registers_per_sm / (self.threads * (weights + x + sums + 16).next_multiple_of(8));
+        by_registers.min(card.threads_per_sm / self.threads).max(1)
+    }
+
+    pub(super) fn blocks(&self, decode: &Decode, card: &Card) -> usize {
+        let tiles = decode.n.div_ceil(self.tile());
+        let rounds = if self.persistent {
+            tiles.div_ceil(card.sms * self.resident(decode, card))
+        } else {
+            1
+        };
+        tiles.div_ceil(rounds)
+    }
+
+    /// The bytes of partial sums.
+    pub(super) fn workspace(&self, decode: &Decode) -> usize {
+        if self.splits > 1 { 4 * self.splits * decode.m * decode.n } else { 0 }
+    }
+
+    pub(super) fn source(&self, decode: &Decode, card: &Card, specialise: bool) -> Source {
+        let (name, text) = match self.tensor_cores {
+            true => ("gemv_tensor", include_str!("tensor.cu")),
+            false => ("gemv_dot", include_str!("dot.cu")),
+        };
+        let mut defines = product_defines(decode, self.splits > 1);
+        defines.extend([
+            ("THREADS", self.threads),
+            ("LANES", self.lanes),
+            ("ROWS", self.rows),
+            ("UNROLL", self.unroll),
+            ("RESIDENT", self.resident(decode, card)),
+            ("PERSISTENT", self.persistent.into()),
+            ("ONE_PASS", (self.span(decode) <= self.step()).into()),
+            ("TALL", (decode.m > 8).into()),
+            ("W_BY_K", decode.w_by_k.into()),
+        ]);
+        defines.extend(specialise.then(|| ("VECTORS", decode.vectors())));
+        Source { name, text, defines, shared: !specialise }
+    }
+}
+
+pub(super) fn reduce_source(decode: &Decode) -> Source {
+    Source {
+        name: "gemv_reduce",
+        text: include_str!("reduce.cu"),
+        defines: product_defines(decode, true),
+        shared: true,
+    }
+}
+
+fn product_defines(decode: &Decode, split: bool) -> Vec<(&'static str, usize)> {
+    let bf16 = decode.problem.a.kind == Type::Bf16;
+    vec![("BF16", bf16.into()), ("ALIGNED", decode.aligned.into()), ("SPLIT", split.into())]
+}
+
+impl fmt::Display for Parameters {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { threads, lanes, rows, unroll, splits, .. } = self;
+        let name = if self.tensor_cores { "tensor" } else { "dot" };
+        write!(f, "{name} threads={threads} lanes={lanes} rows={rows} unroll={unroll}")?;
+        if *splits > 1 {
+            write!(f, " splits={splits}")?;
+        }
+        let flags = [(self.persistent, " persistent"), (self.late_release, " late")];
+        flags.iter().filter(|(set, _)| *set).try_for_each(|(_, flag)| f.write_str(flag))
+    }
+}

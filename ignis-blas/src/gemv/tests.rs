@@ -1,0 +1,84 @@
+//! The model's promises, and that every kernel compiles.
+
+use super::parameters::reduce_source;
+use super::{Card, Decode};
+use crate::Shape;
+use crate::element::Type;
+use crate::kernels::compile_everywhere;
+use crate::product::Problem;
+
+const LIMIT: usize = 256 << 20;
+
+fn decode(kind: Type, [m, n, k]: [usize; 3], w_by_k: bool) -> Decode {
+    let b = if w_by_k { Shape::new(k, n) } else { Shape::new(n, k).t() };
+    Decode::of(&Problem::plain(kind, kind, Shape::new(m, k), b, Shape::new(m, n))).unwrap()
+}
+
+fn random_size(random: &mut fastrand::Rng, m: usize, multiple: usize) -> [usize; 3] {
+    let mut extent = || {
+        let bits = random.u32(5..18);
+        random.usize(1 << (bits - 1)..1 << bits).next_multiple_of(multiple) + 16
+    };
+    [m, extent(), extent()]
+}
+
+#[test]
+fn gemm_uses_a_small_family_however_many_shapes_it_meets() {
+    let mut random = fastrand::Rng::with_seed(5);
+    let mut family = Vec::new();
+    for _ in 0..20_000 {
+        let decode = decode(Type::Bf16, random_size(&mut random, 1, 8), false);
+        let source = decode.model(&Card::H200, LIMIT, false).source(&decode, &Card::H200, false);
+        if !family.contains(&source.defines) {
+            family.push(source.defines);
+        }
+    }
+    assert!(family.len() <= 40, "{} kernels", family.len());
+}
+
+#[test]
+fn every_split_has_work_and_fits_the_workspace() {
+    let mut random = fastrand::Rng::with_seed(6);
+    let mut split = 0;
+    for _ in 0..3000 {
+        let (m, multiple, limit) =
+            (random.usize(1..=16), [1, 8][random.usize(..2)], [0, 4096, LIMIT][random.usize(..3)]);
+        let decode = decode(Type::F16, random_size(&mut random, m, multiple), random.bool());
+        for parameters in decode.search(&Card::H200, limit) {
+            let span = parameters.span(&decode);
+            assert!(
+                span * parameters.splits >= decode.vectors()
+                    && parameters.workspace(&decode) <= limit
+            );
+            assert!(
+                parameters.splits == 1 || span * (parameters.splits - 1) < decode.vectors(),
+                "{parameters}"
+            );
+            assert!(
+                parameters.threads <= 1024 && parameters.threads.is_multiple_of(parameters.lanes)
+            );
+            split += usize::from(parameters.splits > 1);
+        }
+    }
+    assert!(split > 100);
+}
+
+#[test]
+fn every_kernel_compiles_for_every_architecture() {
+    for (kind, size, w_by_k) in [
+        (Type::Bf16, [1, 4096, 4096], false),
+        (Type::F16, [1, 30, 100_001], false),
+        (Type::Bf16, [4, 8192, 4096], false),
+        (Type::F16, [16, 1001, 1001], false),
+        (Type::Bf16, [3, 64, 8192], true),
+        (Type::F16, [9, 1001, 1001], true),
+    ] {
+        let decode = decode(kind, size, w_by_k);
+        let card = Card { threads_per_sm: 1024, ..Card::H200 };
+        let parameters = decode.model(&card, LIMIT, true);
+        compile_everywhere(&parameters.source(&decode, &card, true));
+        if parameters.splits > 1 {
+            compile_everywhere(&reduce_source(&decode));
+        }
+    }
+}

@@ -1,0 +1,82 @@
+// What all of ignis-blas's kernels share. No CUDA header is included, so that they compile where only
+// the runtime libraries are installed.
+#pragma once
+
+typedef unsigned short u16;
+typedef unsigned int u32;
+typedef unsigned long long u64;
+typedef long long i64;
+
+#define INLINE __device__ __forceinline__
+
+// Lets the next kernel of the stream start, up to its own await_inputs.
+INLINE void release_dependents() {
+#if __CUDA_ARCH__ >= 900
+    asm volatile("griddepcontrol.launch_dependents;");
+#endif
+}
+
+// Returns once the kernels before this one have finished. Every block must call it, and may touch
+// only frozen memory first.
+INLINE void await_inputs() {
+#if __CUDA_ARCH__ >= 900
+    asm volatile("griddepcontrol.wait;" ::: "memory");
+#endif
+}
+
+// Eight 16-bit elements.
+struct __align__(16) Vector {
+    u32 word[4];
+};
+
+#define LOAD_VECTOR(qualifier)                                                                     \
+    asm volatile("{ .reg .pred p; setp.ne.b32 p, %5, 0; @p ld.global" qualifier                    \
+                 ".v4.b32 {%0, %1, %2, %3}, [%4]; }"                                               \
+                 : "+r"(v.word[0]), "+r"(v.word[1]), "+r"(v.word[2]), "+r"(v.word[3])              \
+                 : "l"(at), "r"((int)wanted))
+
+// Zeros unless wanted. With no branch, a thread's loads are all in flight together; being volatile and
+// coherent, they stay on their side of await_inputs. Data that is read once skips L1.
+template <bool ONCE>
+INLINE Vector load_vector(const u16* at, bool wanted) {
+    Vector v = {};
+    if (ONCE) {
+        LOAD_VECTOR(".L1::no_allocate");
+    } else {
+        LOAD_VECTOR("");
+    }
+    return v;
+}
+
+// How many elements past a 16-byte boundary a pointer is.
+INLINE int misalignment(const u16* at) { return (u64)at / 2 % 8; }
+
+// A load in flight of the eight elements at any address. Unless ALIGNED it reads the aligned vectors on
+// both sides, so the caller keeps eight elements clear of the operand's ends.
+template <bool ALIGNED>
+struct Fetch {
+    Vector low, high;
+    int shift;
+
+    template <bool ONCE>
+    INLINE void start(const u16* at, bool wanted) {
+        shift = ALIGNED ? 0 : misalignment(at);
+        low = load_vector<ONCE && ALIGNED>(at - shift, wanted);
+        if (!ALIGNED) high = load_vector<false>(at - shift + 8, wanted && shift != 0);
+    }
+
+    INLINE Vector get() const {
+        if (ALIGNED) return low;
+        u32 w[8];
+#pragma unroll
+        for (int i = 0; i < 4; i++) w[i] = low.word[i], w[i + 4] = high.word[i];
+#pragma unroll
+        for (int i = 0; i < 6; i++) w[i] = shift & 4 ? w[i + 2] : w[i];
+#pragma unroll
+        for (int i = 0; i < 5; i++) w[i] = shift & 2 ? w[i + 1] : w[i];
+        Vector v;
+#pragma unroll
+        for (int i = 0; i < 4; i++) v.word[i] = __funnelshift_r(w[i], w[i + 1], shift % 2 * 16);
+        return v;
+    }
+};

@@ -1,0 +1,69 @@
+use std::sync::Mutex;
+
+use bytemuck::Pod;
+use ignis_jit::{ByValue, LaunchConfig, Module, Program};
+use ignis_mem::{Arch, Device, Op};
+
+use super::{Grid, Source};
+use crate::context::lock;
+use crate::{Fallback, Result};
+
+#[derive(Clone)]
+pub(crate) struct Kernel {
+    loaded: ignis_jit::Kernel,
+    /// Whether the card can start it before the kernel ahead has finished. All of ours wait for that
+    /// one themselves.
+    dependent: bool,
+}
+
+impl Source {
+    pub(crate) fn program(&self) -> Program {
+        let program = Program::new(self.text)
+            .name(format!("{}.cu", self.name))
+            .header("common.cuh", include_str!("common.cuh"))
+            .header("product.cuh", include_str!("../gemv/product.cuh"))
+            .kernel(self.name);
+        self.defines.iter().fold(program, |program, &(name, value)| program.define(name, value))
+    }
+}
+
+impl Kernel {
+    pub(crate) fn build(device: Device, source: &Source) -> Result<Self, Fallback> {
+        type Built = (Device, Source, Result<Kernel, Fallback>);
+        static FAMILY: Mutex<Vec<Built>> = Mutex::new(Vec::new());
+
+        if let Some((.., built)) =
+            lock(&FAMILY).iter().find(|built| built.0 == device && built.1 == *source)
+        {
+            return built.clone();
+        }
+        let broken = |error: ignis_jit::Error| Fallback::NoCompiler(error.to_string().into());
+        let arch = device.arch().map_err(|error| broken(error.into()))?;
+        // A compiler that fails will fail again, so that is remembered. A load may only lack memory.
+        let built = match source.program().compile(arch) {
+            Ok(compiled) => {
+                let loaded =
+                    Module::load(device, &compiled).and_then(|module| module.kernel(source.name));
+                Ok(Self { loaded: loaded.map_err(broken)?, dependent: arch >= Arch::new(9, 0) })
+            }
+            Err(error) => Err(broken(error)),
+        };
+        if source.shared {
+            lock(&FAMILY).push((device, source.clone(), built.clone()));
+        }
+        built
+    }
+
+    /// # Safety
+    /// With this grid and these arguments, the kernel touches only memory that `op` has admitted.
+    pub(crate) unsafe fn launch(
+        &self,
+        op: &mut Op<'_>,
+        grid: Grid,
+        arguments: impl Pod,
+    ) -> Result<()> {
+        let config = LaunchConfig::new(grid.blocks, grid.threads).dependent(self.dependent);
+        // SAFETY: the caller's promise, and every block calls `await_inputs`.
+        Ok(unsafe { self.loaded.launch_in(op, config, (ByValue(arguments),)) }?)
+    }
+}

@@ -1,0 +1,179 @@
+//! Owned cuBLASLt descriptors. They are plain host memory, so dropping one never waits.
+
+use std::ffi::c_void;
+use std::ptr;
+
+use cublaslt_sys::{
+    cublasComputeType_t as Compute, cublasLtEpilogue_t as RawEpilogue,
+    cublasLtMatmulDescAttributes_t as OperationKey,
+    cublasLtMatmulPreferenceAttributes_t as PreferenceKey,
+    cublasLtMatrixLayoutAttribute_t as LayoutKey, *,
+};
+
+use crate::element::Type;
+use crate::error::cublas;
+use crate::lowering::{self, ColumnMajor, swapped};
+use crate::product::Problem;
+use crate::{Epilogue, Preferences, Reductions, Result};
+
+macro_rules! descriptors {
+    ($($name:ident($raw:ty), $key:ty, $set:ident, $destroy:ident;)*) => {$(
+        pub(super) struct $name(pub(super) $raw);
+
+        // SAFETY: a descriptor is plain memory with no tie to a thread.
+        unsafe impl Send for $name {}
+
+        impl $name {
+            /// The library checks the value's size against the attribute's.
+            pub(super) fn set<V: Copy>(&self, key: $key, value: V) -> Result<()> {
+                // SAFETY: the descriptor is alive and not `Sync`, and the size is that of `value`.
+                unsafe { cublas!($set(self.0, key, (&raw const value).cast(), size_of::<V>())) }
+            }
+        }
+
+        impl Drop for $name {
+            fn drop(&mut self) {
+                // SAFETY: this is the descriptor's last use; queued work has copied what it needs.
+                if unsafe { cublas!($destroy(self.0)) }.is_err() {
+                    ignis_mem::count_drop_failure();
+                }
+            }
+        }
+    )*};
+}
+
+descriptors! {
+    Operation(cublasLtMatmulDesc_t), OperationKey, cublasLtMatmulDescSetAttribute, cublasLtMatmulDescDestroy;
+    Layout(cublasLtMatrixLayout_t), LayoutKey, cublasLtMatrixLayoutSetAttribute, cublasLtMatrixLayoutDestroy;
+    Preference(cublasLtMatmulPreference_t), PreferenceKey, cublasLtMatmulPreferenceSetAttribute, cublasLtMatmulPreferenceDestroy;
+}
+
+/// A problem in cuBLASLt's terms.
+pub(super) struct Descriptors {
+    pub(super) operation: Operation,
+    /// Its first and second operands, its addend and its output.
+    pub(super) layouts: [Layout; 4],
+}
+
+impl Descriptors {
+    pub(super) fn new(problem: &Problem) -> Result<Self> {
+        let Problem { a, b, c, d, .. } = problem;
+        let lowered = lowering::product(a.shape, b.shape, c.shape, d.shape)?;
+        let tf32 = problem.precision.tf32;
+        let (compute, scalar) = match a.kind {
+            Type::F32 | Type::C32 if tf32 => (Compute::CUBLAS_COMPUTE_32F_FAST_TF32, a.kind),
+            Type::F32 | Type::C32 => (Compute::CUBLAS_COMPUTE_32F, a.kind),
+            Type::F64 | Type::C64 => (Compute::CUBLAS_COMPUTE_64F, a.kind),
+            Type::F16 | Type::Bf16 | Type::E4m3 | Type::E5m2 => {
+                (Compute::CUBLAS_COMPUTE_32F, Type::F32)
+            }
+            Type::I8 | Type::I32 => (Compute::CUBLAS_COMPUTE_32I, Type::I32),
+        };
+        let mut raw = ptr::null_mut();
+        // SAFETY: `raw` outlives the call.
+        unsafe { cublas!(cublasLtMatmulDescCreate(&mut raw, compute, scalar.raw())) }?;
+        let operation = Operation(raw);
+        operation.set(OperationKey::CUBLASLT_MATMUL_DESC_TRANSA, lowered.first.operation.raw())?;
+        operation.set(OperationKey::CUBLASLT_MATMUL_DESC_TRANSB, lowered.second.operation.raw())?;
+        operation
+            .set(OperationKey::CUBLASLT_MATMUL_DESC_EPILOGUE, raw_epilogue(problem.epilogue))?;
+        if problem.device_scalars {
+            let mode = cublasLtPointerMode_t::CUBLASLT_POINTER_MODE_DEVICE;
+            operation.set(OperationKey::CUBLASLT_MATMUL_DESC_POINTER_MODE, mode)?;
+        }
+        if problem.precision.fp8_fast_accumulation {
+            operation.set(OperationKey::CUBLASLT_MATMUL_DESC_FAST_ACCUM, 1i8)?;
+        }
+
+        let (first, second) = swapped(a.kind, b.kind);
+        let layout = |matrix, kind| Layout::new(matrix, kind, d.shape.batches);
+        let layouts = [
+            layout(lowered.first, first)?,
+            layout(lowered.second, second)?,
+            layout(lowered.addend, c.kind)?,
+            layout(lowered.out, d.kind)?,
+        ];
+        Ok(Self { operation, layouts })
+    }
+
+    /// Sets the pointers that cuBLASLt takes through the descriptor, where the problem has them.
+    pub(super) fn point_at(
+        &self,
+        problem: &Problem,
+        bias: *const u8,
+        scales: [*const u8; 2],
+    ) -> Result<()> {
+        let set = |key, pointer: *const u8| self.operation.set(key, pointer.cast::<c_void>());
+        if problem.epilogue.has_bias() {
+            set(OperationKey::CUBLASLT_MATMUL_DESC_BIAS_POINTER, bias)?;
+        }
+        if problem.a.kind.is_fp8() {
+            let (first, second) = swapped(scales[0], scales[1]);
+            set(OperationKey::CUBLASLT_MATMUL_DESC_A_SCALE_POINTER, first)?;
+            set(OperationKey::CUBLASLT_MATMUL_DESC_B_SCALE_POINTER, second)?;
+        }
+        Ok(())
+    }
+}
+
+impl Layout {
+    fn new(matrix: ColumnMajor, kind: Type, batches: usize) -> Result<Self> {
+        let (rows, cols, ld) =
+            (matrix.rows as u64, matrix.cols as u64, (matrix.ld as u64).cast_signed());
+        let mut raw = ptr::null_mut();
+        // SAFETY: `raw` outlives the call.
+        unsafe { cublas!(cublasLtMatrixLayoutCreate(&mut raw, kind.raw(), rows, cols, ld)) }?;
+        let layout = Self(raw);
+        if batches > 1 {
+            // `check_demands` has refused more.
+            let count = i32::try_from(batches).unwrap_or(i32::MAX);
+            layout.set(LayoutKey::CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT, count)?;
+            layout.set(
+                LayoutKey::CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET,
+                matrix.batch_stride as u64,
+            )?;
+        }
+        Ok(layout)
+    }
+}
+
+impl Preference {
+    pub(super) fn new(problem: &Problem, preferences: Preferences) -> Result<Self> {
+        let mut raw = ptr::null_mut();
+        // SAFETY: `raw` outlives the call.
+        unsafe { cublas!(cublasLtMatmulPreferenceCreate(&mut raw)) }?;
+        let preference = Self(raw);
+
+        let mut reductions = preferences.reductions.0;
+        if problem.d.kind.is_half() && !problem.precision.half_reduction {
+            reductions &= Reductions::COMPUTE_TYPE.0;
+        }
+        preference.set(PreferenceKey::CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK, reductions)?;
+        preference
+            .set(PreferenceKey::CUBLASLT_MATMUL_PREF_IMPL_MASK, preferences.implementations.0)?;
+        let limit = preferences.workspace_limit as u64;
+        preference.set(PreferenceKey::CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, limit)?;
+
+        let (first, second) = swapped(problem.a, problem.b);
+        for (key, operand) in [
+            (PreferenceKey::CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, first),
+            (PreferenceKey::CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES, second),
+            (PreferenceKey::CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, problem.c),
+            (PreferenceKey::CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES, problem.d),
+        ] {
+            preference.set(key, u32::from(operand.batch_alignment()))?;
+        }
+        Ok(preference)
+    }
+}
+
+fn raw_epilogue(epilogue: Epilogue) -> RawEpilogue {
+    match epilogue {
+        Epilogue::None => RawEpilogue::CUBLASLT_EPILOGUE_DEFAULT,
+        Epilogue::Bias => RawEpilogue::CUBLASLT_EPILOGUE_BIAS,
+        Epilogue::Relu => RawEpilogue::CUBLASLT_EPILOGUE_RELU,
+        Epilogue::Gelu => RawEpilogue::CUBLASLT_EPILOGUE_GELU,
+        Epilogue::BiasRelu => RawEpilogue::CUBLASLT_EPILOGUE_RELU_BIAS,
+        Epilogue::BiasGelu => RawEpilogue::CUBLASLT_EPILOGUE_GELU_BIAS,
+    }
+}

@@ -1,0 +1,200 @@
+//! Asking the heuristic, and running what it chose.
+
+use std::ptr;
+use std::sync::Mutex;
+
+use cublaslt_sys::{
+    cublasLtMatmul, cublasLtMatmulAlgoGetHeuristic, cublasLtMatmulHeuristicResult_t,
+};
+use ignis_mem::Op;
+use ignis_mem::resource::MIN_ALIGNMENT;
+use ignis_mem::sys::{cudaMemcpyAsync, cudaMemcpyKind};
+
+use super::descriptor::{Descriptors, Preference};
+use super::{Algorithm, Handle};
+use crate::context::lock;
+use crate::error::cublas;
+use crate::lowering::swapped;
+use crate::product::{Pointers, Problem};
+use crate::{Epilogue, Error, Implementations, Preferences, Reductions, Result, Status};
+
+const MAX_CANDIDATES: usize = 32;
+
+/// A problem and the algorithm that computes it.
+pub(crate) struct Matmul {
+    handle: Handle,
+    problem: Problem,
+    /// Each run points these at its own bias and scales.
+    descriptors: Mutex<Descriptors>,
+    pub(crate) algorithm: Algorithm,
+}
+
+/// The heuristic's candidates, best first. There may be none.
+pub(crate) fn candidates(
+    handle: Handle,
+    problem: &Problem,
+    preferences: Preferences,
+) -> Result<Vec<Algorithm>> {
+    ask::<MAX_CANDIDATES>(handle, problem, preferences)
+}
+
+fn ask<const COUNT: usize>(
+    handle: Handle,
+    problem: &Problem,
+    preferences: Preferences,
+) -> Result<Vec<Algorithm>> {
+    let limit = preferences.workspace_limit.saturating_sub(bias_room(problem));
+    let preference = Preference::new(problem, preferences.workspace_limit(limit))?;
+    let descriptors = Descriptors::new(problem)?;
+    // The heuristic reads no memory, but may look at whether these are set.
+    let aligned = ptr::without_provenance(MIN_ALIGNMENT);
+    descriptors.point_at(problem, aligned, [aligned; 2])?;
+
+    let [first, second, addend, out] = descriptors.layouts.each_ref().map(|layout| layout.0);
+    let mut found = [cublasLtMatmulHeuristicResult_t::default(); COUNT];
+    let (wanted, mut count) = (i32::try_from(COUNT).unwrap_or(1), 0);
+    let asked = handle.device.with_current(|| {
+        // SAFETY: every descriptor is alive, and `found` has room for `wanted` results.
+        Ok(unsafe {
+            cublas!(cublasLtMatmulAlgoGetHeuristic(
+                handle.raw,
+                descriptors.operation.0,
+                first,
+                second,
+                addend,
+                out,
+                preference.0,
+                wanted,
+                found.as_mut_ptr(),
+                &mut count,
+            ))
+        })
+    })?;
+    match asked {
+        Err(Error::Cublas {
+            status: Status::CUBLAS_STATUS_NOT_SUPPORTED | Status::CUBLAS_STATUS_INVALID_VALUE,
+            ..
+        }) => return Ok(Vec::new()),
+        asked => asked?,
+    }
+    let found = found.iter().take(count.unsigned_abs() as usize);
+    Ok(found.enumerate().map(|(index, found)| Algorithm::describe(index, found)).collect())
+}
+
+/// The heuristic never looks at the bias pointer, and its kernels assume 16 bytes of alignment. So
+/// any other bias is copied to the start of the workspace.
+fn bias_room(problem: &Problem) -> usize {
+    if problem.bias_aligned {
+        return 0;
+    }
+    (problem.d.shape.cols * problem.d.kind.size()).next_multiple_of(MIN_ALIGNMENT)
+}
+
+/// Finds the demand that leaves the heuristic with nothing, by dropping each in turn.
+#[cold]
+fn unsupported(handle: Handle, problem: &Problem, preferences: Preferences) -> Error {
+    let relaxed = [
+        (format!("a workspace limit of {} bytes", preferences.workspace_limit), *problem, {
+            preferences.workspace_limit(Preferences::default().workspace_limit)
+        }),
+        ("these reduction schemes".into(), *problem, preferences.reductions(Reductions::ALL)),
+        (
+            "this implementation mask".into(),
+            *problem,
+            preferences.implementations(Implementations::ALL),
+        ),
+        (
+            format!("the epilogue {}", problem.epilogue),
+            Problem { epilogue: Epilogue::None, ..*problem },
+            preferences,
+        ),
+        (
+            "α and β on the device".into(),
+            Problem { device_scalars: false, ..*problem },
+            preferences,
+        ),
+        ("operands of this alignment".into(), problem.aligned_to(256), preferences),
+    ];
+    let demand = relaxed.into_iter().find_map(|(demand, problem, preferences)| {
+        ask::<1>(handle, &problem, preferences)
+            .ok()?
+            .iter()
+            .any(Algorithm::is_usable)
+            .then_some(demand)
+    });
+    let demand = demand.unwrap_or_else(|| "these types and layouts".into());
+    Error::Unsupported(format!("cuBLASLt has no algorithm on this card for {demand}, in {problem}"))
+}
+
+impl Matmul {
+    /// With the heuristic's first usable choice.
+    pub(crate) fn best(
+        handle: Handle,
+        problem: &Problem,
+        preferences: Preferences,
+    ) -> Result<Self> {
+        let usable = |found: Vec<Algorithm>| found.into_iter().find(Algorithm::is_usable);
+        let best = match usable(ask::<1>(handle, problem, preferences)?) {
+            None => usable(candidates(handle, problem, preferences)?),
+            best => best,
+        };
+        Self::new(handle, problem, best.ok_or_else(|| unsupported(handle, problem, preferences))?)
+    }
+
+    /// `algorithm` is a usable one of the [`candidates`] for `problem`.
+    pub(crate) fn new(handle: Handle, problem: &Problem, algorithm: Algorithm) -> Result<Self> {
+        Ok(Self {
+            handle,
+            problem: *problem,
+            descriptors: Mutex::new(Descriptors::new(problem)?),
+            algorithm,
+        })
+    }
+
+    pub(crate) fn workspace(&self) -> usize {
+        bias_room(&self.problem) + self.algorithm.workspace
+    }
+
+    /// # Safety
+    /// `pointers` are operands of the problem, admitted by `op`, and their workspace has
+    /// [`Matmul::workspace`] bytes.
+    pub(crate) unsafe fn run(&self, op: &Op<'_>, pointers: &Pointers) -> Result<()> {
+        let Pointers { mut bias, mut workspace, .. } = *pointers;
+        let room = bias_room(&self.problem);
+        if room > 0 {
+            let bytes = self.problem.d.shape.cols * self.problem.d.kind.size();
+            let kind = cudaMemcpyKind::cudaMemcpyDefault;
+            // SAFETY: the bias has one element for each column, and `room` is no less than that.
+            let code = unsafe {
+                cudaMemcpyAsync(workspace.cast(), bias.cast(), bytes, kind, op.raw_stream())
+            };
+            ignis_mem::check("cudaMemcpyAsync", code)?;
+            (bias, workspace) = (workspace, workspace.wrapping_add(room));
+        }
+        let descriptors = lock(&self.descriptors);
+        descriptors.point_at(&self.problem, bias, pointers.scales)?;
+        let (first, second) = swapped(pointers.a, pointers.b);
+        let layouts = &descriptors.layouts;
+        // SAFETY: the caller's promise; the descriptors and the algorithm were made for the problem.
+        unsafe {
+            cublas!(cublasLtMatmul(
+                self.handle.raw,
+                descriptors.operation.0,
+                pointers.alpha.cast(),
+                first.cast(),
+                layouts[0].0,
+                second.cast(),
+                layouts[1].0,
+                pointers.beta.cast(),
+                pointers.c.cast(),
+                layouts[2].0,
+                pointers.d.cast(),
+                layouts[3].0,
+                &self.algorithm.data.raw(),
+                workspace.cast(),
+                self.algorithm.workspace,
+                op.raw_stream(),
+            ))
+        }
+    }
+}

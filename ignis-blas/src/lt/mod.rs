@@ -1,0 +1,14 @@
+//! Products on cuBLASLt.
+
+mod algorithm;
+mod demands;
+mod descriptor;
+mod handle;
+mod matmul;
+mod preferences;
+
+pub use algorithm::{Algorithm, AlgorithmData};
+pub(crate) use demands::check_demands;
+pub(crate) use handle::Handle;
+pub(crate) use matmul::{Matmul, candidates};
+pub use preferences::{Implementations, Preferences, Reductions};

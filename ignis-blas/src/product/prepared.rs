@@ -1,0 +1,249 @@
+//! A problem with its route chosen and all set-up done.
+
+use std::cell::RefCell;
+use std::sync::Arc;
+
+use super::attempts::{Attempt, attempts};
+use super::{Fallback, Gemm, PlanCache, Problem, Route, RouteKind, Routing};
+use crate::context::{Context, lock};
+use crate::gemv::{self, Decode};
+use crate::lt::{self, Matmul};
+use crate::restage::Staged;
+use crate::tuning::Choice;
+use crate::{Algorithm, BatchMut, Element, Error, Precision, Preferences, Product, Result};
+
+/// What a caller can set.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Settings {
+    pub(crate) precision: Precision,
+    pub(crate) routing: Routing,
+    pub(crate) preferences: Preferences,
+    /// Whether to compile a kernel for the shape, as plans do, or use the fixed family.
+    pub(crate) specialise: bool,
+}
+
+pub(crate) struct Prepared {
+    pub(crate) problem: Problem,
+    pub(crate) route: Route,
+    work: Work,
+}
+
+#[expect(clippy::large_enum_variant, reason = "the largest is the usual one")]
+enum Work {
+    Empty,
+    Lt(Matmul),
+    Gemv(gemv::Launch),
+    Restaged(Staged),
+}
+
+impl Work {
+    fn kind(&self) -> RouteKind {
+        match self {
+            Self::Empty => RouteKind::Empty,
+            Self::Lt(_) => RouteKind::CublasLt,
+            Self::Gemv(_) => RouteKind::Gemv,
+            Self::Restaged(_) => RouteKind::Restaged,
+        }
+    }
+
+    fn workspace(&self) -> usize {
+        match self {
+            Self::Empty => 0,
+            Self::Lt(matmul) => matmul.workspace(),
+            Self::Gemv(launch) => launch.workspace(),
+            Self::Restaged(staged) => staged.workspace(),
+        }
+    }
+}
+
+/// Why an attempt failed: for a reason that another route may get round, or for good.
+pub(crate) enum Setback {
+    Fallback(Fallback),
+    Fatal(Error),
+}
+
+impl From<Error> for Setback {
+    fn from(error: Error) -> Self {
+        match error {
+            Error::Unsupported(demand) => Self::Fallback(Fallback::NoAlgorithm(demand.into())),
+            error => Self::Fatal(error),
+        }
+    }
+}
+
+impl From<Fallback> for Setback {
+    fn from(fallback: Fallback) -> Self {
+        Self::Fallback(fallback)
+    }
+}
+
+impl Prepared {
+    /// Takes the best route that can be set up.
+    pub(crate) fn new(context: &Context, problem: &Problem, settings: Settings) -> Result<Self> {
+        let tuned = lock(&context.tuning).choice(context.card_name, problem);
+        Self::with_choice(context, problem, settings, tuned)
+    }
+
+    /// The same, with `tuned` in place of the stored tuning result.
+    pub(crate) fn with_choice(
+        context: &Context,
+        problem: &Problem,
+        settings: Settings,
+        tuned: Option<Choice>,
+    ) -> Result<Self> {
+        problem.check()?;
+        if problem.d.shape.is_empty() {
+            return Ok(Self::with(problem, Work::Empty));
+        }
+        lt::check_demands(problem, context.card.arch)?;
+        let mut fallback = None;
+        let mut failure = None;
+        for attempt in attempts(&context.card, problem, settings, tuned) {
+            let tuned = matches!(attempt, Attempt::Tuned(_));
+            let setback = match set_up(context, problem, settings, attempt) {
+                Ok(work) => match context.reserve(work.workspace()) {
+                    Ok(()) => {
+                        let route = Route { kind: work.kind(), tuned, fallback };
+                        #[cfg(feature = "tracing")]
+                        tracing::debug!(%problem, %route, "route");
+                        return Ok(Self { problem: *problem, route, work });
+                    }
+                    Err(error) => {
+                        failure.get_or_insert(error);
+                        Fallback::NoScratch(work.workspace())
+                    }
+                },
+                Err(Setback::Fallback(setback)) => setback,
+                Err(Setback::Fatal(error)) => return Err(context.explain(error)),
+            };
+            if let Fallback::NoAlgorithm(demand) = &setback {
+                failure.get_or_insert_with(|| Error::Unsupported(demand.to_string()));
+            }
+            if settings.routing == Routing::Strict {
+                return Err(Error::Fallback(setback));
+            }
+            fallback.get_or_insert(setback);
+        }
+        Err(failure
+            .unwrap_or_else(|| Error::Unsupported(format!("no route can compute {problem}"))))
+    }
+
+    /// With one of cuBLASLt's usable candidates for the problem.
+    pub(crate) fn with_algorithm(
+        context: &Context,
+        problem: &Problem,
+        algorithm: Algorithm,
+    ) -> Result<Self> {
+        let work = Work::Lt(Matmul::new(context.lt, problem, algorithm)?);
+        context.reserve(work.workspace())?;
+        Ok(Self::with(problem, work))
+    }
+
+    fn with(problem: &Problem, work: Work) -> Self {
+        Self {
+            problem: *problem,
+            route: Route { kind: work.kind(), tuned: false, fallback: None },
+            work,
+        }
+    }
+
+    /// The cached one for `problem`, or a new one.
+    #[inline]
+    pub(crate) fn cached(
+        cache: &RefCell<PlanCache>,
+        context: &Context,
+        problem: &Problem,
+        settings: Settings,
+    ) -> Result<Arc<Self>> {
+        let revision = lock(&context.tuning).revision();
+        if let Some(prepared) = cache.borrow_mut().get(problem, revision) {
+            return Ok(prepared);
+        }
+        // The cache is not borrowed here: the resource may call back into the caller's code.
+        let prepared = Arc::new(Self::new(context, problem, settings)?);
+        // Memory may be free next time.
+        if !matches!(prepared.route.fallback, Some(Fallback::NoScratch(_))) {
+            cache.borrow_mut().insert(*problem, prepared.clone());
+        }
+        Ok(prepared)
+    }
+
+    pub(crate) fn workspace(&self) -> usize {
+        self.work.workspace()
+    }
+
+    /// `None` on any route but plain cuBLASLt.
+    pub(crate) fn algorithm(&self) -> Option<&Algorithm> {
+        match &self.work {
+            Work::Lt(matmul) => Some(&matmul.algorithm),
+            Work::Empty | Work::Gemv(_) | Work::Restaged(_) => None,
+        }
+    }
+
+    /// Checks that the operands are what was prepared for, and queues the product. `context` is the
+    /// one that it was prepared with.
+    #[inline]
+    pub(crate) fn run<A: Product<B, D>, B: Element, D: Element>(
+        &self,
+        context: &Context,
+        gemm: &Gemm<'_, A, B, D>,
+        out: BatchMut<'_, D>,
+    ) -> Result<()> {
+        self.problem.check_covers(&gemm.problem(out.as_batch(), self.problem.precision)?)?;
+        let workspace = context.workspace();
+        assert!(workspace.len() >= self.workspace(), "the workspace was reserved, and only grows");
+        context.enqueue(|op| {
+            let pointers = gemm.admit(op, out, &workspace)?;
+            match &self.work {
+                Work::Empty => Ok(()),
+                // SAFETY: the operands are admitted and match the problem, and the workspace is large enough.
+                Work::Lt(matmul) => unsafe { matmul.run(op, &pointers) },
+                // SAFETY: as above.
+                Work::Gemv(launch) => unsafe { launch.run(op, &pointers) },
+                // SAFETY: as above.
+                Work::Restaged(staged) => unsafe { staged.run(op, &pointers) },
+            }
+        })
+    }
+}
+
+fn set_up(
+    context: &Context,
+    problem: &Problem,
+    settings: Settings,
+    attempt: Attempt,
+) -> Result<Work, Setback> {
+    let (device, preferences) = (context.stream.device(), settings.preferences);
+    Ok(match attempt {
+        Attempt::Lt(preferences) => Work::Lt(Matmul::best(context.lt, problem, preferences)?),
+        Attempt::Restage(restaging) => {
+            Work::Restaged(Staged::new(context, &restaging, preferences)?)
+        }
+        Attempt::Gemv(decode) => {
+            let parameters =
+                decode.model(&context.card, preferences.workspace_limit, settings.specialise);
+            Work::Gemv(gemv::Launch::new(
+                device,
+                &context.card,
+                decode,
+                parameters,
+                settings.specialise,
+            )?)
+        }
+        // Saved data is never trusted: it only selects from what would be offered today.
+        Attempt::Tuned(Choice::Algorithm(data)) => {
+            let offered = lt::candidates(context.lt, problem, preferences)?;
+            let algorithm =
+                offered.into_iter().find(|offer| offer.is_usable() && offer.data == data);
+            Work::Lt(Matmul::new(context.lt, problem, algorithm.ok_or(Fallback::StaleTuning)?)?)
+        }
+        Attempt::Tuned(Choice::Kernel(parameters)) => {
+            let searched = |decode: &Decode| {
+                decode.search(&context.card, preferences.workspace_limit).contains(&parameters)
+            };
+            let decode = Decode::of(problem).filter(searched).ok_or(Fallback::StaleTuning)?;
+            Work::Gemv(gemv::Launch::new(device, &context.card, decode, parameters, true)?)
+        }
+        Attempt::Tuned(Choice::Default) => return Err(Fallback::StaleTuning.into()),
+    })
+}

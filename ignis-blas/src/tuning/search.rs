@@ -1,0 +1,202 @@
+//! Timing the candidates against each other.
+
+use std::time::Duration;
+
+use ignis_mem::{DeviceBuffer, Graph};
+
+use super::scratch::Scratch;
+use super::store::{Choice, Key, Outcome};
+use super::{Candidate, Progress, Timing, TuneReport};
+use crate::context::{Context, lock};
+use crate::gemv::Decode;
+use crate::product::{Prepared, Problem, Settings};
+use crate::{Algorithm, Element, Error, Product, Result, RouteKind, Routing, lt};
+
+/// Candidates take turns, so that a drifting clock touches them alike.
+const ROUNDS: usize = 9;
+/// A winner must gain this share of the time, and twice the noise.
+const MIN_GAIN: f64 = 0.02;
+
+/// A candidate that has given a right result.
+struct Runner {
+    prepared: Prepared,
+    graph: Graph,
+    rounds: Vec<Duration>,
+}
+
+/// Finds the best way to compute `problem`, and records it in the context's store.
+pub(crate) fn tune<A: Product<B, D>, B: Element, D: Element>(
+    context: &Context,
+    problem: &Problem,
+    settings: Settings,
+    mut progress: impl FnMut(Progress),
+) -> Result<(Prepared, TuneReport)> {
+    if context.stream.is_capturing() {
+        return Err(ignis_mem::Error::NotCapturable { what: "tuning" }.into());
+    }
+    let untuned = || Prepared::with_choice(context, problem, settings, None);
+    let default = untuned()?;
+    if default.route.kind == RouteKind::Empty {
+        return Ok((default, TuneReport { timings: Vec::new(), chosen: 0 }));
+    }
+    let entrants = entrants(context, problem, settings, &default)?;
+    // Losers' workspace goes with this, and does not stay reserved.
+    let trial = context.with_own_workspace()?;
+    let mut scratch = Scratch::<A, B, D>::new(context, problem)?;
+    let samples = scratch.samples();
+
+    let (mut done, total) = (0, entrants.len() + ROUNDS);
+    let mut step = || {
+        done += 1;
+        progress(Progress { done, total });
+    };
+    let mut runners = Vec::new();
+    for &(_, choice) in &entrants {
+        let mut enter = || -> Result<Result<Runner, String>> {
+            let prepared = Prepared::with_choice(&trial, problem, settings, Some(choice))?;
+            if let Some(fallback) =
+                prepared.route.fallback.as_ref().filter(|_| choice != Choice::Default)
+            {
+                return Ok(Err(fallback.to_string()));
+            }
+            if let Some(wrong) = scratch.check(&trial, &prepared, &samples)? {
+                return Ok(Err(wrong));
+            }
+            let pass =
+                || (0..scratch.copies).try_for_each(|copy| scratch.run(&trial, &prepared, copy));
+            let ((), graph) = context.stream.capture(pass)?;
+            graph.launch()?;
+            Ok(Ok(Runner { prepared, graph, rounds: Vec::new() }))
+        };
+        runners.push(match enter() {
+            Err(lost @ Error::Mem(ignis_mem::Error::ContextLost { .. })) => return Err(lost),
+            entered => entered.unwrap_or_else(|error| Err(error.to_string())),
+        });
+        step();
+    }
+
+    let l2 = context.stream.device().properties()?.l2_cache;
+    let mut flush =
+        DeviceBuffer::<u8>::zeroed_in(&context.stream, 2 * l2, context.resource.clone())?;
+    let copies = u32::try_from(scratch.copies).unwrap_or(1);
+    for _ in 0..ROUNDS {
+        for runner in runners.iter_mut().flatten() {
+            flush.fill(0)?;
+            runner.rounds.push(context.stream.time(|| runner.graph.launch())? / copies);
+        }
+        step();
+    }
+
+    let timings: Vec<Timing> = entrants
+        .iter()
+        .zip(&runners)
+        .map(|((candidate, _), runner)| timing(candidate, runner))
+        .collect();
+    let (chosen, time) = winner(&timings).ok_or_else(|| {
+        let why = timings[0].time.clone().err().unwrap_or_default();
+        Error::Unsupported(format!(
+            "no candidate gave a right result for {problem}; of the untuned one: {why}"
+        ))
+    })?;
+    let choice = entrants[chosen].1;
+    let prepared = runners.swap_remove(chosen).map_or(default, |runner| runner.prepared);
+    context.reserve(prepared.workspace())?;
+    let outcome = Outcome { choice, microseconds: time.as_nanos() as f64 / 1e3 };
+    lock(&context.tuning).insert(Key::here(context.card_name, problem), outcome);
+    #[cfg(feature = "tracing")]
+    tracing::info!(%problem, chosen = %timings[chosen].candidate, ?time, "tuned");
+    Ok((prepared, TuneReport { timings, chosen }))
+}
+
+/// The untuned route, then everything else that the routing allows.
+fn entrants(
+    context: &Context,
+    problem: &Problem,
+    settings: Settings,
+    default: &Prepared,
+) -> Result<Vec<(Candidate, Choice)>> {
+    let allowed =
+        |kind| !matches!(settings.routing, Routing::Prefer(preferred) if preferred != kind);
+    let mut entrants = vec![(Candidate::Default(default.route.kind), Choice::Default)];
+    if allowed(RouteKind::CublasLt) {
+        let algorithms = lt::candidates(context.lt, problem, settings.preferences)?.into_iter();
+        let is_default = |algorithm: &Algorithm| {
+            default.algorithm().is_some_and(|own| own.data == algorithm.data)
+        };
+        let others = algorithms.filter(|algorithm| algorithm.is_usable() && !is_default(algorithm));
+        entrants.extend(others.map(|algorithm| {
+            (Candidate::Algorithm(algorithm.index), Choice::Algorithm(algorithm.data))
+        }));
+    }
+    if let Some(decode) =
+        Decode::of(problem).filter(|_| cfg!(feature = "kernels") && allowed(RouteKind::Gemv))
+    {
+        let kernels =
+            decode.search(&context.card, settings.preferences.workspace_limit).into_iter();
+        entrants.extend(
+            kernels.map(|kernel| (Candidate::Kernel(kernel.to_string()), Choice::Kernel(kernel))),
+        );
+    }
+    Ok(entrants)
+}
+
+fn timing(candidate: &Candidate, runner: &Result<Runner, String>) -> Timing {
+    let median = |mut times: Vec<Duration>| {
+        times.sort();
+        times[times.len() / 2]
+    };
+    let (time, noise) = match runner {
+        Ok(Runner { rounds, .. }) => {
+            let time = median(rounds.clone());
+            (Ok(time), median(rounds.iter().map(|round| round.abs_diff(time)).collect()))
+        }
+        Err(why) => (Err(why.clone()), Duration::ZERO),
+    };
+    Timing { candidate: candidate.clone(), time, noise }
+}
+
+/// The fastest, if it clearly beats the first.
+fn winner(timings: &[Timing]) -> Option<(usize, Duration)> {
+    let timed = timings
+        .iter()
+        .enumerate()
+        .filter_map(|(index, timing)| Some((index, *timing.time.as_ref().ok()?)));
+    let (best, time) = timed.min_by_key(|&(_, time)| time)?;
+    match timings[0].time {
+        Ok(untuned)
+            if untuned - time
+                <= untuned.mul_f64(MIN_GAIN).max(2 * (timings[0].noise + timings[best].noise)) =>
+        {
+            Some((0, untuned))
+        }
+        _ => Some((best, time)),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn winner_of(rows: &[(Option<u64>, u64)]) -> Option<usize> {
+        let timing = |&(time, noise): &(Option<u64>, u64)| Timing {
+            candidate: Candidate::Algorithm(0),
+            time: time.map(Duration::from_micros).ok_or_else(|| "wrong".into()),
+            noise: Duration::from_micros(noise),
+        };
+        winner(&rows.iter().map(timing).collect::<Vec<_>>()).map(|(index, _)| index)
+    }
+
+    #[test]
+    fn winner_needs_a_gain_above_the_noise() {
+        assert_eq!(winner_of(&[(Some(1000), 1), (Some(950), 1), (Some(900), 1)]), Some(2));
+        assert_eq!(winner_of(&[(Some(1000), 1), (Some(990), 1)]), Some(0));
+        assert_eq!(winner_of(&[(Some(1000), 20), (Some(950), 20)]), Some(0));
+    }
+
+    #[test]
+    fn wrong_result_never_wins() {
+        assert_eq!(winner_of(&[(Some(1000), 1), (None, 0)]), Some(0));
+        assert_eq!(winner_of(&[(None, 0), (Some(5000), 1)]), Some(1));
+        assert_eq!(winner_of(&[(None, 0)]), None);
+    }
+}
