@@ -1,6 +1,8 @@
 //! Measures ignis beside its peers, in one run on one card. `docs/performance.md` has the method.
 
+mod alloc;
 mod launch;
+mod overlap;
 mod peers;
 mod table;
 mod timing;
@@ -11,7 +13,8 @@ use ignis_mem::Device;
 /// A suite takes the device and the arguments after its name.
 type Suite = fn(Device, &[String]) -> Result<()>;
 
-const SUITES: &[(&str, Suite)] = &[("launch", launch::run)];
+const SUITES: &[(&str, Suite)] =
+    &[("alloc", alloc::run), ("overlap", overlap::run), ("launch", launch::run)];
 
 fn main() -> Result<()> {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
