@@ -5,6 +5,7 @@ mod doctor;
 mod fetch;
 mod gpu;
 mod pack;
+mod rmm;
 mod setup;
 mod test;
 
@@ -80,7 +81,12 @@ fn run(task: Task) -> Result<()> {
             setup::finish(demo.args(require_gpu.then_some("--require-gpu")), "the demo")
         }
         Task::Bench { args } => {
-            let mut bench = Cargo::set_up(None)?.command("run");
+            let cargo = Cargo::set_up(None)?;
+            let mut bench = cargo.command("run");
+            if args.first().is_none_or(|suite| suite == "alloc") {
+                bench
+                    .envs(rmm::wheels(cargo.toolkit.version()).map(|dir| ("IGNIS_BENCH_RMM", dir)));
+            }
             bench.args([
                 "--release",
                 "--package",

@@ -13,7 +13,7 @@ use ignis_build::Version;
 use serde_json::Value;
 
 use crate::setup::{self, Cargo, finish};
-use crate::{fetch, workspace_root};
+use crate::{fetch, rmm, workspace_root};
 
 const LIMIT_MIB: u64 = 48;
 /// Test targets that run Cargo.
@@ -43,6 +43,12 @@ pub fn run(options: &Options) -> Result<()> {
     let scratch = tempfile::Builder::new().prefix(".pack").tempdir_in(&target)?;
     let (tree, out) = (scratch.path().join("tree"), scratch.path().join("pack"));
     stage(&tree, &programs, &packages)?;
+    let peers = tree.join("bin/peers");
+    if peers.is_dir()
+        && let Some(wheels) = rmm::wheels(cargo.toolkit.version())
+    {
+        finish(Command::new("cp").arg("-R").arg(wheels).arg(peers.join("rmm")), "copying RMM")?;
+    }
     fs::create_dir(&out)?;
     let archive = out.join("ignis.tar.xz");
     let mut tar = Command::new("tar");
