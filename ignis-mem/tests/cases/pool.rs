@@ -19,7 +19,7 @@ cases!(
         let builder = PoolResource::builder(stream.device()).initial_size(4 * MIB).growth(MIB);
         assert!(builder.clone().max_size(MIB).build(upstream.clone()).is_err());
         let pool = Arc::new(builder.build(upstream.clone())?);
-        assert_eq!((pool.usage().reserved, pool.usage().largest_free), (4 * MIB, 4 * MIB));
+        assert_eq!(pool.usage().reserved, 4 * MIB);
         let (first, second) = (take(&pool, 4 * MIB, &stream)?, take(&pool, 100, &stream)?);
         assert_eq!((pool.usage().live, pool.usage().reserved), (4 * MIB + 256, 5 * MIB));
         drop(first);

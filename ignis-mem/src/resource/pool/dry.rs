@@ -1,6 +1,7 @@
 //! The expandable pool's placement with no device behind it.
 
 use std::ops::Range;
+use std::sync::{Arc, Weak};
 
 use super::engine::Engine;
 use super::platform::{Growth, Platform};
@@ -23,16 +24,16 @@ impl DryPool {
         Self(Engine::new(Dry, growth, limit, ADDRESSES.len()))
     }
 
-    pub fn allocate(&self, size: usize, stream: u64) -> Result<usize> {
+    pub fn allocate(&self, size: usize, stream: &Arc<u64>) -> Result<usize> {
         match size {
             0 => Err(Error::ZeroSize),
             _ if size > ADDRESSES.len() => Err(self.0.out_of_memory(size)),
-            _ => self.0.allocate(size, &stream),
+            _ => self.0.allocate(size, stream),
         }
     }
 
-    pub fn free(&self, address: usize, stream: u64) -> Result<()> {
-        self.0.free(address, &stream)
+    pub fn free(&self, address: usize, stream: &Arc<u64>) -> Result<()> {
+        self.0.free(address, stream)
     }
 
     pub fn usage(&self) -> PoolUsage {
@@ -43,25 +44,27 @@ impl DryPool {
 struct Dry;
 
 impl Platform for Dry {
-    type Stream = u64;
-    type Watch = ();
+    type Stream = Arc<u64>;
+    type Watch = Weak<u64>;
     type Event = ();
 
-    fn id(stream: &u64) -> u64 {
-        *stream
+    fn id(stream: &Arc<u64>) -> u64 {
+        **stream
     }
 
-    fn watch(_: &u64) {}
-
-    fn is_abandoned((): &()) -> bool {
-        false
+    fn watch(stream: &Arc<u64>) -> Weak<u64> {
+        Arc::downgrade(stream)
     }
 
-    fn is_idle(&self, (): &()) -> Result<bool> {
+    fn is_abandoned(watch: &Weak<u64>) -> bool {
+        watch.strong_count() == 0
+    }
+
+    fn is_idle(&self, _: &Weak<u64>) -> Result<bool> {
         Ok(true)
     }
 
-    fn record(&self, (): &()) -> Result<()> {
+    fn record(&self, _: &Weak<u64>) -> Result<()> {
         Ok(())
     }
 
@@ -69,15 +72,15 @@ impl Platform for Dry {
         Ok(true)
     }
 
-    fn wait(&self, _: &u64, (): &()) -> Result<()> {
+    fn wait(&self, _: &Arc<u64>, (): &()) -> Result<()> {
         Ok(())
     }
 
-    fn acquire(&self, at: Option<usize>, _: usize, _: &u64) -> Result<usize> {
+    fn acquire(&self, at: Option<usize>, _: usize, _: &Arc<u64>) -> Result<usize> {
         Ok(at.unwrap_or_default())
     }
 
-    fn release(&self, _: Range<usize>, _: &u64) -> Result<()> {
+    fn release(&self, _: Range<usize>, _: &Arc<u64>) -> Result<()> {
         Ok(())
     }
 }

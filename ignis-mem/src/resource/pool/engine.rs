@@ -17,8 +17,6 @@ pub struct PoolUsage {
     pub reserved: usize,
     /// The most that it has ever held.
     pub peak_reserved: usize,
-    /// Its largest free block.
-    pub largest_free: usize,
 }
 
 pub(super) struct Engine<P: Platform> {
@@ -108,7 +106,6 @@ impl<P: Platform> Engine<P> {
             live: state.heap.live_bytes(),
             reserved: state.reserved,
             peak_reserved: state.peak_reserved,
-            largest_free: state.heap.largest_free(),
         }
     }
 
@@ -118,7 +115,7 @@ impl<P: Platform> Engine<P> {
         Error::from(OutOfMemory {
             live: Some(usage.live),
             reserved: Some(usage.reserved),
-            largest_free: Some(usage.largest_free),
+            largest_free: Some(self.state.lock().heap.largest_free()),
             limit: self.limit,
             ..OutOfMemory::new(requested)
         })
