@@ -29,7 +29,7 @@ impl<P: Platform> Engine<P> {
     #[cold]
     pub(super) fn miss(&self, size: usize, stream: &P::Stream) -> Result<Option<usize>> {
         self.forget_streams_if_due();
-        if let Some(start) = self.take_ready(size, stream) {
+        if let Some(start) = self.take_ready(size, stream, false) {
             return Ok(Some(start));
         }
         self.reclaim(Some(P::id(stream)))?;
@@ -42,7 +42,7 @@ impl<P: Platform> Engine<P> {
                 }
                 state.errands_ended
             };
-            if let Some(start) = self.take_ready(size, stream) {
+            if let Some(start) = self.take_ready(size, stream, true) {
                 return Ok(Some(start));
             }
             let mut own_errands = 0;
@@ -67,14 +67,15 @@ impl<P: Platform> Engine<P> {
         }
     }
 
-    fn take_ready(&self, size: usize, stream: &P::Stream) -> Option<usize> {
+    /// Takes a block that needs no wait; with `search`, also one made of several.
+    fn take_ready(&self, size: usize, stream: &P::Stream, search: bool) -> Option<usize> {
         let state = &mut *self.state.lock();
         let ((owner, epoch), heap) = (state.enrol(stream), &mut state.heap);
         if !heap.has_room() {
             return None;
         }
         heap.allocate(owner, size).or_else(|| heap.allocate(Owner::CLEAN, size)).or_else(|| {
-            let pieces = heap.claim(&heap.ready_span(owner, size)?);
+            let pieces = heap.claim(&search.then(|| heap.ready_span(owner, size))??);
             Some(heap.commit(&pieces, size, owner, epoch))
         })
     }

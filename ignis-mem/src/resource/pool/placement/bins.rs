@@ -9,6 +9,8 @@ const ROWS: usize = 64;
 
 /// The first block of each class's list.
 pub(super) struct Bins {
+    /// The blocks in all the lists.
+    pub(super) len: usize,
     rows: u64,
     columns: [u32; ROWS],
     heads: [BlockId; ROWS * COLUMNS],
@@ -24,11 +26,7 @@ pub(super) fn class_of(size: usize) -> usize {
 
 impl Bins {
     pub(super) fn new() -> Self {
-        Self { rows: 0, columns: [0; ROWS], heads: [NONE; ROWS * COLUMNS] }
-    }
-
-    pub(super) fn is_empty(&self) -> bool {
-        self.rows == 0
+        Self { len: 0, rows: 0, columns: [0; ROWS], heads: [NONE; ROWS * COLUMNS] }
     }
 
     #[inline]

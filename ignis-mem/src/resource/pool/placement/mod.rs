@@ -74,7 +74,7 @@ impl Heap {
     }
 
     pub(super) fn has_free(&self, owner: Owner) -> bool {
-        !self.bins[owner.index()].is_empty()
+        self.bins[owner.index()].len > 0
     }
 
     /// Makes a live block from one of `owner`'s free ones.
@@ -225,14 +225,17 @@ impl Heap {
         (block.previous, block.next) = (NONE, next);
         self.blocks[next].previous = id;
         bins.set_head(class, id);
+        bins.len += 1;
     }
 
     #[inline(always)]
     fn unlink(&mut self, id: BlockId) {
         let Block { owner, size, previous, next, .. } = self.blocks[id];
+        let bins = &mut self.bins[owner.index()];
+        bins.len -= 1;
         self.blocks[next].previous = previous;
         match previous {
-            NONE => self.bins[owner.index()].set_head(class_of(size), next),
+            NONE => bins.set_head(class_of(size), next),
             _ => self.blocks[previous].next = next,
         }
     }

@@ -61,23 +61,31 @@ impl Heap {
             .filter_map(move |id| self.run_around(id, is_free, is_seed))
     }
 
-    /// `size` bytes of clean blocks and `owner`'s, which it can use without waiting.
+    /// Every run that has blocks of two `usable` owners, and some others. It never lists the blocks of
+    /// the owner that has the most, so a pool with one busy stream has next to nothing to search.
+    fn mixed_runs(&self, usable: impl Fn(Owner) -> bool + Copy) -> impl Iterator<Item = Span> {
+        let owners = || self.owners().filter(move |&owner| usable(owner));
+        let largest = owners().max_by_key(|owner| self.bins[owner.index()].len);
+        let is_seed = move |block: &Block| Some(block.owner) != largest;
+        owners()
+            .filter(move |&owner| Some(owner) != largest)
+            .flat_map(|owner| self.free_blocks(owner, 0))
+            .filter_map(move |id| self.run_around(id, usable, is_seed))
+    }
+
+    /// `size` bytes that lie across clean blocks and `owner`'s, which it can use without waiting.
     pub(crate) fn ready_span(&self, owner: Owner, size: usize) -> Option<Span> {
         let usable = |other| other == owner || other == Owner::CLEAN;
-        let run = |id| self.run_around(id, usable, |block| block.owner == Owner::CLEAN);
-        self.free_blocks(Owner::CLEAN, 0).filter_map(run).find_map(|run| run.first(size))
+        self.mixed_runs(usable).find_map(|run| run.first(size))
     }
 
     /// `size` free bytes, whoever owns them; from one block if possible. It misses none.
     pub(crate) fn any_span(&self, size: usize) -> Option<Span> {
-        let mut owners = self.owners().filter(|&owner| is_free(owner));
-        match owners.find_map(|owner| self.find(owner, size)) {
-            Some(from) => {
-                let start = self.blocks[from].start;
-                Some(Span { from, addresses: start..start + size })
-            }
-            None => self.free_runs(0).find_map(|run| run.first(size)),
-        }
+        let owners = self.owners().filter(|&owner| is_free(owner));
+        let blocks = owners.flat_map(|owner| self.free_blocks(owner, size));
+        let whole =
+            |from| Span { from, addresses: self.blocks[from].start..self.blocks[from].end() };
+        blocks.map(whole).chain(self.mixed_runs(is_free)).find_map(|run| run.first(size))
     }
 
     /// The place for `size` bytes where `owner` needs the fewest new pages, and their size. A span
@@ -130,7 +138,7 @@ impl Heap {
             let len = end.saturating_sub(start).min(most).next_multiple_of(page);
             (len > 0).then(|| Span { from: run.from, addresses: end - len..end })
         };
-        self.free_runs(page).find_map(pages).or_else(|| self.free_runs(0).find_map(pages))
+        self.free_runs(page).chain(self.mixed_runs(is_free)).find_map(pages)
     }
 
     /// Takes a span out of the free lists.
