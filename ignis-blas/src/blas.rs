@@ -1,4 +1,4 @@
-use std::cell::RefCell;
+use std::cell::{OnceCell, RefCell};
 use std::fmt;
 use std::sync::Arc;
 
@@ -6,6 +6,7 @@ use ignis_mem::{MemoryResource, Stream};
 
 use crate::context::Context;
 use crate::product::{PlanCache, Settings};
+use crate::routines::Handle;
 use crate::{Precision, Preferences, Result, Route, Routing};
 
 /// Linear algebra on one stream. Routines queue their work and return at once.
@@ -16,6 +17,8 @@ pub struct Blas {
     pub(crate) settings: Settings,
     pub(crate) plans: RefCell<PlanCache>,
     pub(crate) last_route: RefCell<Option<Route>>,
+    /// For the routines other than products, from the first that is called.
+    pub(crate) handle: OnceCell<Handle>,
 }
 
 impl Blas {
@@ -38,6 +41,7 @@ impl Blas {
             settings: Settings::default(),
             plans: RefCell::default(),
             last_route: RefCell::default(),
+            handle: OnceCell::new(),
         })
     }
 

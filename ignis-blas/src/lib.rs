@@ -35,6 +35,7 @@ mod matrix;
 mod precision;
 mod product;
 mod restage;
+mod routines;
 mod tuning;
 
 pub use blas::{Blas, cublas_version};
@@ -54,4 +55,5 @@ pub use matrix::{
 pub use num_complex::Complex;
 pub use precision::Precision;
 pub use product::{Fallback, Gemm, MatmulPlan, MatmulPlanBuilder, Route, RouteKind, Routing};
+pub use routines::{AsVec, AsVecMut, Diagonal, Field, Scalar, Side, Triangle, VecMut, VecRef};
 pub use tuning::{Candidate, LoadReport, Progress, Skipped, Timing, TuneReport};

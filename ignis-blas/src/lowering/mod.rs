@@ -3,8 +3,13 @@
 //! cuBLAS reads a row-major matrix as its own transpose. So a routine is lowered by transposing its
 //! whole formula, which moves no data: `C = A·B` becomes `Cᵀ = Bᵀ·Aᵀ`.
 
+mod program;
+mod routines;
+
 use cublas_sys::cublasOperation_t;
 
+pub(crate) use self::program::{Argument, Call, Function, OPERANDS, Program};
+pub(crate) use self::routines::{Routine, Symmetry, Triangular};
 use crate::{Error, Result, Shape};
 
 /// What cuBLAS does to a stored matrix before it uses it.

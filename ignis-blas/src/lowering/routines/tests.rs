@@ -1,0 +1,1 @@
+//! Each lowering, run by a naive column-major evaluator, against its row-major definition.

@@ -1,0 +1,64 @@
+//! The routines' element types, and their α and β.
+
+use ignis_mem::{DeviceBuffer, DeviceSlice, DeviceSliceMut, SharedBuffer};
+
+use crate::{Element, Product};
+
+/// A type that every routine works on: `f32`, `f64`, and by feature their complex numbers. Sealed.
+pub trait Field: Element<Scalar = Self> + Product {
+    /// The type of its real part, and of its norms.
+    type Real: Field;
+}
+
+impl Field for f32 {
+    type Real = f32;
+}
+
+impl Field for f64 {
+    type Real = f64;
+}
+
+#[cfg(feature = "num-complex")]
+impl Field for num_complex::Complex32 {
+    type Real = f32;
+}
+
+#[cfg(feature = "num-complex")]
+impl Field for num_complex::Complex64 {
+    type Real = f64;
+}
+
+/// A routine's α or β. Routines convert to it, so pass `2.0`, `&buffer` or `buffer.slice(3..4)?`.
+///
+/// The two scalars of one call must both be on the host or both on the device.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub enum Scalar<'a, T> {
+    /// A value, which a graph records.
+    Host(T),
+    /// One element, read when the work runs, so that a graph sees it change.
+    Device(DeviceSlice<'a, T>),
+}
+
+impl<T: Field> From<T> for Scalar<'_, T> {
+    fn from(value: T) -> Self {
+        Self::Host(value)
+    }
+}
+
+macro_rules! on_device {
+    ($($view:ty),*) => {$(
+        impl<'a, T: Field> From<$view> for Scalar<'a, T> {
+            fn from(view: $view) -> Self {
+                Self::Device(view.into())
+            }
+        }
+    )*};
+}
+on_device!(
+    DeviceSlice<'a, T>,
+    &'a DeviceSlice<'_, T>,
+    &'a DeviceSliceMut<'_, T>,
+    &'a DeviceBuffer<T>,
+    &'a SharedBuffer<T>
+);
