@@ -52,7 +52,7 @@ INLINE u16 narrow(float value) {
     u16 bits;
 #if !BF16
     asm("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(value));
-#elif __CUDA_ARCH__ >= 800 && !defined(PORTABLE)
+#elif __CUDA_ARCH__ >= 800
     asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(bits) : "f"(value));
 #else
     const u32 wide = __float_as_uint(value);

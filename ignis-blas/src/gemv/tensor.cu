@@ -10,7 +10,7 @@ constexpr int WARPS = THREADS / 32, TILE = 8 * ROWS, HALVES = TALL ? 2 : 1;
 
 // sums += a * b. a0 and a2 hold row g, and a1 and a3 row g + 8.
 INLINE void mma(float (&sums)[4], u32 a0, u32 a1, u32 a2, u32 a3, u32 b0, u32 b1) {
-#if __CUDA_ARCH__ >= 800 && !defined(PORTABLE)
+#if __CUDA_ARCH__ >= 800
 #if BF16
 #define MMA_TYPES "bf16.bf16"
 #else

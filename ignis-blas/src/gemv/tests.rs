@@ -82,3 +82,34 @@ fn every_kernel_compiles_for_every_architecture() {
         }
     }
 }
+
+#[test]
+#[ignore = "needs a CUDA device"]
+fn code_for_older_cards_gives_the_same_answers() {
+    use crate::{Blas, Gemm, GemvPlan, Matrix, bf16};
+
+    let stream = ignis_mem::Stream::new(ignis_mem::Device::new(0).unwrap()).unwrap();
+    let blas = Blas::new(&stream).unwrap();
+    crate::kernels::PRETENDED_ARCH.set(Some(ignis_mem::Arch::new(7, 5)));
+    let mut random = fastrand::Rng::with_seed(8);
+    for ([m, n, k], w_by_k) in
+        [([1, 300, 512], false), ([5, 41, 333], false), ([13, 72, 256], true)]
+    {
+        // Small integers sum exactly, so only the final rounding is left.
+        let [x, w] = [m * k, n * k]
+            .map(|len| (0..len).map(|_| f32::from(random.i8(-8..8))).collect::<Vec<_>>());
+        let upload = |rows, cols, values: &[f32]| {
+            let values: Vec<_> = values.iter().copied().map(bf16::from_f32).collect();
+            Matrix::from_host(&stream, rows, cols, &values).unwrap()
+        };
+        let weights = if w_by_k { upload(k, n, &w) } else { upload(n, k, &w) };
+        let b = if w_by_k { crate::AsMat::as_mat(&weights) } else { weights.t() };
+        let mut y = Matrix::<bf16>::zeroed(&stream, m, n).unwrap();
+        let plan = GemvPlan::with_rows(&blas, m, n, k).unwrap();
+        plan.run_fused(Gemm::new(&upload(m, k, &x), b), &mut y).unwrap();
+
+        let dot = |e: usize| (0..k).map(|p| x[e / n * k + p] * w[b.shape().offset(p, e % n)]).sum();
+        let expected: Vec<_> = (0..m * n).map(dot).map(bf16::from_f32).collect();
+        assert_eq!(y.to_vec().unwrap(), expected, "{m}x{n}x{k}");
+    }
+}

@@ -51,22 +51,23 @@ INLINE Vector load_vector(const u16* at, bool wanted) {
 // How many elements past a 16-byte boundary a pointer is.
 INLINE int misalignment(const u16* at) { return (u64)at / 2 % 8; }
 
-// A load in flight of the eight elements at any address. Unless ALIGNED it reads the aligned vectors on
-// both sides, so the caller keeps eight elements clear of the operand's ends.
-template <bool ALIGNED>
+// A load in flight of the eight elements at any address. Unless they are a WHOLE vector it reads the
+// aligned ones on both sides, so the caller keeps eight elements clear of the operand's ends.
+template <bool WHOLE>
 struct Fetch {
     Vector low, high;
     int shift;
 
     template <bool ONCE>
     INLINE void start(const u16* at, bool wanted) {
-        shift = ALIGNED ? 0 : misalignment(at);
-        low = load_vector<ONCE && ALIGNED>(at - shift, wanted);
-        if (!ALIGNED) high = load_vector<false>(at - shift + 8, wanted && shift != 0);
+        shift = WHOLE ? 0 : misalignment(at);
+        low = load_vector<ONCE && WHOLE>(at - shift, wanted);
+        if (!WHOLE) high = load_vector<false>(at - shift + 8, wanted && shift != 0);
     }
 
-    INLINE Vector get() const {
-        if (ALIGNED) return low;
+    INLINE Vector get() const { return WHOLE ? low : shifted(); }
+
+    INLINE Vector shifted() const {
         u32 w[8];
 #pragma unroll
         for (int i = 0; i < 4; i++) w[i] = low.word[i], w[i + 4] = high.word[i];

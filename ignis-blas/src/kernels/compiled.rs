@@ -16,6 +16,12 @@ pub(crate) struct Kernel {
     dependent: bool,
 }
 
+#[cfg(test)]
+thread_local! {
+    /// Lets a test run an older card's code on a newer one, by way of PTX.
+    pub(crate) static PRETENDED_ARCH: std::cell::Cell<Option<Arch>> = const { std::cell::Cell::new(None) };
+}
+
 impl Source {
     pub(crate) fn program(&self) -> Program {
         let program = Program::new(self.text)
@@ -39,8 +45,13 @@ impl Kernel {
         }
         let broken = |error: ignis_jit::Error| Fallback::NoCompiler(error.to_string().into());
         let arch = device.arch().map_err(|error| broken(error.into()))?;
+        #[cfg(test)]
+        let arch = PRETENDED_ARCH.get().unwrap_or(arch);
+        let program = source.program();
+        #[cfg(test)]
+        let program = program.ptx(PRETENDED_ARCH.get().is_some());
         // A compiler that fails will fail again, so that is remembered. A load may only lack memory.
-        let built = match source.program().compile(arch) {
+        let built = match program.compile(arch) {
             Ok(compiled) => {
                 let loaded =
                     Module::load(device, &compiled).and_then(|module| module.kernel(source.name));

@@ -11,6 +11,9 @@ mod compiled;
 pub(crate) use absent::Kernel;
 #[cfg(feature = "kernels")]
 pub(crate) use compiled::Kernel;
+#[cfg(test)]
+#[cfg(feature = "kernels")]
+pub(crate) use compiled::PRETENDED_ARCH;
 
 /// A kernel's source and the macros that it is compiled with.
 #[derive(Clone, Debug, PartialEq, Eq)]

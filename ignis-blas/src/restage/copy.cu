@@ -26,7 +26,7 @@ struct Copies {
 // A block of 8 warps takes 32 rows of 32 vectors.
 constexpr int WARPS = 8, DEPTH = 4;
 
-extern "C" __global__ void __launch_bounds__(32 * WARPS, 4) restage_copy(const __grid_constant__ Copies all) {
+extern "C" __global__ void __launch_bounds__(32 * WARPS, 3) restage_copy(const __grid_constant__ Copies all) {
     release_dependents();
     int which = 0;
 #pragma unroll

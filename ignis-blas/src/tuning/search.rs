@@ -1,5 +1,7 @@
 //! Timing the candidates against each other.
 
+use std::panic::resume_unwind;
+use std::thread;
 use std::time::Duration;
 
 use ignis_mem::{DeviceBuffer, Graph};
@@ -51,9 +53,11 @@ pub(crate) fn tune<A: Product<B, D>, B: Element, D: Element>(
         progress(Progress { done, total });
     };
     let mut runners = Vec::new();
-    for &(_, choice) in &entrants {
-        let mut enter = || -> Result<Result<Runner, String>> {
-            let prepared = Prepared::with_choice(&trial, problem, settings, Some(choice))?;
+    for (&(_, choice), prepared) in
+        entrants.iter().zip(prepare_all(&trial, problem, settings, &entrants))
+    {
+        let enter = || -> Result<Result<Runner, String>> {
+            let prepared = prepared?;
             if let Some(fallback) =
                 prepared.route.fallback.as_ref().filter(|_| choice != Choice::Default)
             {
@@ -106,6 +110,29 @@ pub(crate) fn tune<A: Product<B, D>, B: Element, D: Element>(
     #[cfg(feature = "tracing")]
     tracing::info!(%problem, chosen = %timings[chosen].candidate, ?time, "tuned");
     Ok((prepared, TuneReport { timings, chosen }))
+}
+
+/// Compiling is most of the time that tuning takes, so the candidates are set up on all cores.
+fn prepare_all(
+    context: &Context,
+    problem: &Problem,
+    settings: Settings,
+    entrants: &[(Candidate, Choice)],
+) -> Vec<Result<Prepared>> {
+    let cores = thread::available_parallelism().map_or(1, usize::from);
+    let prepare = |(_, choice): &(Candidate, Choice)| {
+        Prepared::with_choice(context, problem, settings, Some(*choice))
+    };
+    thread::scope(|scope| {
+        let shares = entrants.chunks(entrants.len().div_ceil(cores));
+        let workers: Vec<_> = shares
+            .map(|share| scope.spawn(move || share.iter().map(prepare).collect::<Vec<_>>()))
+            .collect();
+        workers
+            .into_iter()
+            .flat_map(|worker| worker.join().unwrap_or_else(|panic| resume_unwind(panic)))
+            .collect()
+    })
 }
 
 /// The untuned route, then everything else that the routing allows.
