@@ -4,6 +4,7 @@ mod alloc;
 mod launch;
 mod overlap;
 mod peers;
+mod products;
 mod table;
 mod timing;
 
@@ -13,8 +14,15 @@ use ignis_mem::Device;
 /// A suite takes the device and the arguments after its name.
 type Suite = fn(Device, &[String]) -> Result<()>;
 
-const SUITES: &[(&str, Suite)] =
-    &[("alloc", alloc::run), ("overlap", overlap::run), ("launch", launch::run)];
+const SUITES: &[(&str, Suite)] = &[
+    ("alloc", alloc::run),
+    ("overlap", overlap::run),
+    ("launch", launch::run),
+    ("gemm", products::aligned::run),
+    ("decode", products::decode::run),
+    ("unaligned", products::unaligned::run),
+    ("sweep", products::sweep::run),
+];
 
 fn main() -> Result<()> {
     let arguments: Vec<String> = std::env::args().skip(1).collect();

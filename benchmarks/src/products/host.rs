@@ -1,0 +1,127 @@
+//! The host's time for one product, beside a raw `cublasLtMatmul` with everything prepared.
+
+use std::ptr::null_mut;
+use std::time::Instant;
+
+use anyhow::{Result, ensure};
+use ignis::prelude::*;
+use ignis::sys::cublaslt::*;
+
+use super::contest::Arena;
+use super::cublas::{WORKSPACE, check};
+use crate::table::{Table, figure, ratio};
+use crate::timing::alternate;
+
+const SIDE: usize = 256;
+/// Few enough that the launch queue never fills.
+const CALLS: usize = 200;
+
+/// A square bf16 product. Its descriptors live as long as the process.
+struct Raw {
+    handle: cublasLtHandle_t,
+    operation: cublasLtMatmulDesc_t,
+    layout: cublasLtMatrixLayout_t,
+    found: cublasLtMatmulHeuristicResult_t,
+}
+
+impl Raw {
+    fn new() -> Result<Self> {
+        let (mut handle, mut operation, mut layout, mut preference) =
+            (null_mut(), null_mut(), null_mut(), null_mut());
+        let (mut found, mut count, side) =
+            (cublasLtMatmulHeuristicResult_t::default(), 0, SIDE as u64);
+        let limit = cublasLtMatmulPreferenceAttributes_t::CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES;
+        // SAFETY: each call gets live descriptors from those before it, and outputs that outlive it.
+        unsafe {
+            check(cublasLtCreate(&mut handle))?;
+            check(cublasLtMatmulDescCreate(
+                &mut operation,
+                cublasComputeType_t::CUBLAS_COMPUTE_32F,
+                cudaDataType::CUDA_R_32F,
+            ))?;
+            check(cublasLtMatrixLayoutCreate(
+                &mut layout,
+                cudaDataType::CUDA_R_16BF,
+                side,
+                side,
+                side.cast_signed(),
+            ))?;
+            check(cublasLtMatmulPreferenceCreate(&mut preference))?;
+            check(cublasLtMatmulPreferenceSetAttribute(
+                preference,
+                limit,
+                std::ptr::from_ref(&WORKSPACE).cast(),
+                8,
+            ))?;
+            check(cublasLtMatmulAlgoGetHeuristic(
+                handle, operation, layout, layout, layout, layout, preference, 1, &mut found,
+                &mut count,
+            ))?;
+        }
+        ensure!(count == 1, "the heuristic found nothing");
+        Ok(Self { handle, operation, layout, found })
+    }
+}
+
+pub fn run(arena: &Arena) -> Result<()> {
+    let Arena { stream, blas, .. } = arena;
+    let a = Matrix::from_host(stream, SIDE, SIDE, &vec![bf16::ONE; SIDE * SIDE])?;
+    let zeros = || Matrix::<bf16>::zeroed(stream, SIDE, SIDE);
+    let mut outputs = [zeros()?, zeros()?, zeros()?];
+    let (raw, plan) = (Raw::new()?, MatmulPlan::<bf16>::new(blas, SIDE, SIDE, SIDE)?);
+    let mut workspace = DeviceBuffer::<u8>::zeroed(stream, WORKSPACE)?;
+
+    let batch = |call: &mut dyn FnMut() -> Result<()>| {
+        stream.synchronize()?;
+        let start = Instant::now();
+        (0..CALLS).try_for_each(|_| call())?;
+        Ok(start.elapsed().as_secs_f64() * 1e6 / CALLS as f64)
+    };
+    let [for_raw, for_gemm, for_plan] = &mut outputs;
+    let (input, output) =
+        (a.buffer().as_raw().cast(), for_raw.as_device_slice_mut().as_raw_mut().cast());
+    let (one, zero, scratch) = (1.0f32, 0.0f32, workspace.as_raw_mut().cast());
+    let mut call_raw = || {
+        let Raw { handle, operation, layout, ref found } = raw;
+        // SAFETY: all three matrices are SIDE × SIDE, belong to this stream, and outlive its work.
+        check(unsafe {
+            let (alpha, beta) = ((&raw const one).cast(), (&raw const zero).cast());
+            cublasLtMatmul(
+                handle,
+                operation,
+                alpha,
+                input,
+                layout,
+                input,
+                layout,
+                beta,
+                output,
+                layout,
+                output,
+                layout,
+                &found.algo,
+                scratch,
+                WORKSPACE,
+                stream.as_raw(),
+            )
+        })
+    };
+    let times = alternate(&mut [
+        &mut || batch(&mut call_raw),
+        &mut || batch(&mut || Ok(blas.gemm(1.0, &a, &a, 0.0, &mut *for_gemm)?)),
+        &mut || batch(&mut || Ok(plan.gemm(1.0, &a, &a, 0.0, &mut *for_plan)?)),
+    ])?;
+    for output in &outputs {
+        ensure!(
+            output.to_vec()?.iter().all(|&sum| f64::from(sum) == SIDE as f64),
+            "a product is wrong"
+        );
+    }
+
+    let mut table = Table::new("Host time of one product, µs", &["call", "time", "÷ raw"]);
+    for (name, time) in ["cublasLtMatmul", "blas.gemm", "MatmulPlan"].into_iter().zip(&times) {
+        table.row([name.into(), figure(*time), ratio(time / times[0])]);
+    }
+    table.print();
+    Ok(())
+}

@@ -1,0 +1,57 @@
+use std::fmt;
+
+/// The result of a program that uses several of ignis's crates.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// An error from any of ignis's crates.
+///
+/// Its `Debug` form is its message, since that is what a failing `main` prints.
+#[derive(thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// From a device, stream, buffer or resource, whichever crate met it.
+    #[error(transparent)]
+    Mem(#[from] ignis_mem::Error),
+
+    /// From a BLAS routine or a plan.
+    #[cfg(feature = "blas")]
+    #[error(transparent)]
+    Blas(ignis_blas::Error),
+
+    /// From compiling, loading or launching a kernel.
+    #[cfg(feature = "jit")]
+    #[error(transparent)]
+    Jit(ignis_jit::Error),
+}
+
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+impl<T> From<ignis_mem::Refused<T>> for Error {
+    fn from(refused: ignis_mem::Refused<T>) -> Self {
+        Self::Mem(refused.into())
+    }
+}
+
+#[cfg(feature = "blas")]
+impl From<ignis_blas::Error> for Error {
+    fn from(error: ignis_blas::Error) -> Self {
+        match error {
+            ignis_blas::Error::Mem(error) => Self::Mem(error),
+            error => Self::Blas(error),
+        }
+    }
+}
+
+#[cfg(feature = "jit")]
+impl From<ignis_jit::Error> for Error {
+    fn from(error: ignis_jit::Error) -> Self {
+        match error {
+            ignis_jit::Error::Mem(error) => Self::Mem(error),
+            error => Self::Jit(error),
+        }
+    }
+}
