@@ -11,4 +11,5 @@ mod plans;
 mod products;
 #[cfg(feature = "kernels")]
 mod restaging;
+mod routines;
 mod support;

@@ -1,1 +1,0 @@
-//! Each lowering, run by a naive column-major evaluator, against its row-major definition.
