@@ -7,6 +7,7 @@ use std::{fmt, ptr};
 
 use cudart_sys::{self as sys, cudaMemPoolAttr as Attribute};
 
+use super::pending_frees::PendingFrees;
 use super::request::{allocate_with, check_layout, device_full};
 use super::{DevicePtr, MIN_ALIGNMENT, MemoryResource};
 use crate::error::{cuda, quietly};
@@ -14,13 +15,15 @@ use crate::{Device, Error, OutOfMemory, Result, Stream};
 
 /// `cudaMallocAsync` from a driver pool: neither allocating nor freeing waits for the device.
 ///
-/// It owns its pool, or views one that it never reconfigures or destroys.
+/// It owns its pool, or views one that it never reconfigures or destroys. Dropping one that owns its
+/// pool waits for the streams that freed into it (for the device, if one of them was foreign).
 #[doc(alias = "cudaMallocAsync", alias = "cuda_async_memory_resource")]
 pub struct AsyncResource {
     pool: sys::cudaMemPool_t,
     device: Device,
     /// What keeps a viewed pool alive; `None` for our own.
     owner: Option<Box<dyn Any + Send + Sync>>,
+    frees: PendingFrees,
 }
 
 // SAFETY: the runtime lets any thread use a pool, also several at once.
@@ -96,7 +99,7 @@ impl AsyncResourceBuilder {
         let mut pool = ptr::null_mut();
         // SAFETY: both arguments outlive the call.
         device.with_current(|| unsafe { cuda!(cudaMemPoolCreate(&mut pool, &settings)) })?;
-        let resource = AsyncResource { pool, device, owner: None };
+        let resource = AsyncResource { pool, device, owner: None, frees: PendingFrees::default() };
 
         // SAFETY: the threshold is a `cuuint64_t`.
         unsafe { resource.set(Attribute::cudaMemPoolAttrReleaseThreshold, threshold as u64) }?;
@@ -150,7 +153,7 @@ impl AsyncResource {
         pool: sys::cudaMemPool_t,
         owner: impl Any + Send + Sync,
     ) -> Self {
-        Self { pool, device, owner: Some(Box::new(owner)) }
+        Self { pool, device, owner: Some(Box::new(owner)), frees: PendingFrees::default() }
     }
 
     /// The CUDA handle, valid while this resource lives.
@@ -220,8 +223,8 @@ fn require_pools(device: Device) -> Result<()> {
     Ok(())
 }
 
-// SAFETY: the driver gives distinct 256-byte aligned blocks, orders their reuse after the free, and
-// keeps a destroyed pool until its pending frees have happened.
+// SAFETY: the driver gives distinct 256-byte aligned blocks, and orders their reuse after the free.
+// The pool is destroyed only once its frees have happened.
 unsafe impl MemoryResource for AsyncResource {
     fn allocate(&self, layout: Layout, stream: &Stream) -> Result<DevicePtr> {
         check_layout(layout, MIN_ALIGNMENT)?;
@@ -240,6 +243,7 @@ unsafe impl MemoryResource for AsyncResource {
     }
 
     unsafe fn deallocate(&self, ptr: DevicePtr, _: Layout, stream: &Stream) -> Result<()> {
+        self.frees.note(stream);
         // SAFETY: the caller gives up a block of this pool, on a stream ordered after its uses.
         let free = || unsafe { cuda!(cudaFreeAsync(ptr.as_ptr(), stream.as_raw())) };
         stream.device().with_current(free)
@@ -265,7 +269,9 @@ impl Drop for AsyncResource {
         if self.owner.is_none() {
             // SAFETY: the pool is ours, and this is its last use.
             let destroy = || unsafe { cuda!(cudaMemPoolDestroy(self.pool)) };
-            quietly(|| self.device.with_current(destroy));
+            quietly(|| {
+                self.frees.wait(self.device).and_then(|()| self.device.with_current(destroy))
+            });
         }
     }
 }

@@ -9,6 +9,7 @@ mod cuda;
 mod current;
 mod driver_pool;
 mod managed;
+mod pending_frees;
 mod pinned;
 mod pool;
 mod ptr;

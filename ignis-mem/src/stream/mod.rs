@@ -201,6 +201,10 @@ impl Stream {
         self.drain()
     }
 
+    pub(crate) fn is_foreign(&self) -> bool {
+        matches!(self.0.handle.ownership, Ownership::Foreign { .. })
+    }
+
     /// Blocks until the real stream is idle, during a capture too.
     pub(crate) fn drain(&self) -> Result<()> {
         self.0.handle.synchronize()

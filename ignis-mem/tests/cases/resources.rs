@@ -16,7 +16,18 @@ cases!(
 
     fn async_resource_conforms(stream: Stream) {
         check_resource(stream.device(), Arc::new(AsyncResource::new(stream.device())?))?;
+    }
+
+    fn view_of_the_default_pool_conforms(stream: Stream) {
         check_resource(stream.device(), Arc::new(AsyncResource::default_pool(stream.device())?))?;
+    }
+
+    fn async_resource_outlasts_its_pending_frees(stream: Stream) {
+        let pool = Arc::new(AsyncResource::new(stream.device())?);
+        let buffer = DeviceBuffer::<u8>::zeroed_in(&stream, MIB, pool)?;
+        let stall = super::brief_stall(&stream)?;
+        drop(buffer);
+        assert!(!stall.is_holding() && stream.is_idle()?);
     }
 
     fn pinned_resource_conforms(stream: Stream) {
