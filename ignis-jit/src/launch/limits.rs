@@ -25,8 +25,24 @@ pub(crate) struct Limits {
 }
 
 impl Limits {
-    /// The error is the reason, with the limit.
+    /// Whether this is a launch of some work, with no special mode, that [`Limits::check`] would pass.
     #[inline]
+    pub(super) fn is_ordinary(&self, config: &LaunchConfig) -> bool {
+        let fit = |extents: [u64; 3], limits: [u32; 3]| {
+            (0..3)
+                .fold(true, |all, axis| all & (extents[axis].wrapping_sub(1) < limits[axis].into()))
+        };
+        fit(config.grid, self.grid)
+            & fit(config.block.wide(), self.block)
+            & (config.block.volume() <= self.kernel_threads.into())
+            & (config.shared_memory <= self.shared_memory.saturating_sub(self.static_shared_memory))
+            & !(config.cooperative
+                | config.dependent
+                | config.cluster.is_some()
+                | self.required_cluster.is_some())
+    }
+
+    /// The error is the reason, with the limit.
     pub(super) fn check(&self, config: &LaunchConfig) -> Result<(), String> {
         let (block, threads) = (config.block, config.block.volume());
         if threads == 0 {
@@ -79,7 +95,6 @@ impl Limits {
     }
 }
 
-#[inline]
 fn within(what: &str, extents: [u64; 3], limits: [u32; 3]) -> Result<(), String> {
     match (0..3).find(|&axis| extents[axis] > limits[axis].into()) {
         None => Ok(()),
@@ -137,7 +152,7 @@ mod tests {
             (small.cluster(0), "outside 1 to 16"),
         ] {
             let reason = HOPPER.check(&config).unwrap_err();
-            assert!(reason.contains(text), "{reason}");
+            assert!(reason.contains(text) && !HOPPER.is_ordinary(&config), "{reason}");
         }
     }
 

@@ -2,6 +2,7 @@
 
 mod arg;
 mod args;
+mod clock;
 mod config;
 mod limits;
 mod occupancy;
@@ -9,7 +10,7 @@ mod stats;
 
 use std::ffi::c_void;
 use std::ptr;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use cuda_driver_sys::{self as sys, CUlaunchAttributeID as Id};
 use ignis_mem::{Event, Op, Stream};
@@ -19,7 +20,7 @@ pub use args::{ArgList, KernelArgs};
 pub use config::{Dim3, LaunchConfig};
 pub(crate) use limits::Limits;
 pub use stats::LaunchStats;
-pub(crate) use stats::Tally;
+pub(crate) use stats::{HostTime, Tally};
 
 use crate::error::driver;
 use crate::signature::Given;
@@ -115,14 +116,15 @@ impl Kernel {
             return Ok(Duration::ZERO);
         }
         let time = end.elapsed_since(&start)?;
-        self.function.gpu_time.add(time);
+        self.function.gpu_time.add(stats::nanoseconds(time));
         Ok(time)
     }
 
     /// The launches so far, of every handle to this kernel in its module.
     pub fn stats(&self) -> LaunchStats {
         let (launches, total_host_time) = self.function.host_time.read();
-        let (gpu_timed_launches, total_gpu_time) = self.function.gpu_time.read();
+        let (gpu_timed_launches, nanoseconds) = self.function.gpu_time.read();
+        let total_gpu_time = Duration::from_nanos(nanoseconds);
         LaunchStats { launches, total_host_time, gpu_timed_launches, total_gpu_time }
     }
 
@@ -136,21 +138,23 @@ impl Kernel {
         given: &[Given],
         values: &mut [*mut c_void],
     ) -> Result<()> {
-        let start = Instant::now();
         let function = &*self.function;
+        let start = function.host_time.start();
         self.device().check_stream(op.stream())?;
         function.signature.check(given)?;
-        function.limits.check(config).map_err(|reason| self.refusal(&reason))?;
-        if config.grid.contains(&0) {
-            return Ok(());
+        let ordinary = function.limits.is_ordinary(config);
+        if !ordinary {
+            function.limits.check(config).map_err(|reason| self.refusal(&reason))?;
+            if config.grid.contains(&0) {
+                return Ok(());
+            }
         }
         let shared = function.allow_shared_memory(config.shared_memory)?;
         self.module().note_use(op);
 
         let (Dim3 { x, y, z }, block) = (config.grid(), config.block);
         let (raw, stream, values) = (self.as_raw(), op.raw_stream(), values.as_mut_ptr());
-        let cluster = config.cluster.or(function.limits.required_cluster);
-        if cluster.is_none() && !config.cooperative && !config.dependent {
+        if ordinary {
             // SAFETY: the values have the number and sizes of the parameters, and the module stays
             // loaded until the stream has finished.
             unsafe {
@@ -169,30 +173,50 @@ impl Kernel {
                 ))
             }?;
         } else {
-            if cluster.is_some_and(|cluster| cluster.volume() > limits::PORTABLE_CLUSTER) {
-                function.allow_large_clusters()?;
-            }
-            if config.cooperative {
-                self.check_resident(config)?;
-            }
-            let (mut attributes, count) = attributes(config);
-            let extended = sys::CUlaunchConfig {
-                gridDimX: x,
-                gridDimY: y,
-                gridDimZ: z,
-                blockDimX: block.x,
-                blockDimY: block.y,
-                blockDimZ: block.z,
-                sharedMemBytes: shared,
-                hStream: stream,
-                attrs: attributes.as_mut_ptr(),
-                numAttrs: count,
-            };
-            // SAFETY: as above, and the attributes outlive the call.
-            unsafe { driver!(cuLaunchKernelEx(&extended, raw, values, ptr::null_mut())) }?;
+            // SAFETY: as above.
+            unsafe { self.submit_extended(config, shared, stream, values) }?;
         }
-        function.host_time.add(start.elapsed());
+        function.host_time.stop(op, start);
         Ok(())
+    }
+
+    /// Apart from [`Kernel::submit`], so that an ordinary launch runs through little code: the driver's
+    /// own leaves none of it in the processor's first-level cache.
+    ///
+    /// # Safety
+    /// `config` is within the limits, `values` match the parameters, and the module's use is noted.
+    #[inline(never)]
+    unsafe fn submit_extended(
+        &self,
+        config: &LaunchConfig,
+        shared: u32,
+        stream: sys::CUstream,
+        values: *mut *mut c_void,
+    ) -> Result<()> {
+        let (function, raw, Dim3 { x, y, z }, block) =
+            (&*self.function, self.as_raw(), config.grid(), config.block);
+        let cluster = config.cluster.or(function.limits.required_cluster);
+        if cluster.is_some_and(|cluster| cluster.volume() > limits::PORTABLE_CLUSTER) {
+            function.allow_large_clusters()?;
+        }
+        if config.cooperative {
+            self.check_resident(config)?;
+        }
+        let (mut attributes, count) = attributes(config);
+        let extended = sys::CUlaunchConfig {
+            gridDimX: x,
+            gridDimY: y,
+            gridDimZ: z,
+            blockDimX: block.x,
+            blockDimY: block.y,
+            blockDimZ: block.z,
+            sharedMemBytes: shared,
+            hStream: stream,
+            attrs: attributes.as_mut_ptr(),
+            numAttrs: count,
+        };
+        // SAFETY: the caller's promise, and the attributes outlive the call.
+        unsafe { driver!(cuLaunchKernelEx(&extended, raw, values, ptr::null_mut())) }
     }
 
     #[cold]

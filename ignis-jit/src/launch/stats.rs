@@ -3,6 +3,10 @@
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
+use ignis_mem::Op;
+
+use super::clock::Clock;
+
 /// A kernel's launches so far. A launch recorded into a graph counts once, and replays do not.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
@@ -34,25 +38,69 @@ fn mean(total: Duration, count: u64) -> Option<Duration> {
 }
 
 #[inline]
-fn nanoseconds(time: Duration) -> u64 {
+pub(super) fn nanoseconds(time: Duration) -> u64 {
     u64::try_from(time.as_nanos()).unwrap_or(u64::MAX)
 }
 
-/// A count and a sum of times.
+/// A count of launches, and the sum of their times.
 #[derive(Default)]
 pub(crate) struct Tally {
     count: AtomicU64,
-    nanoseconds: AtomicU64,
+    total: AtomicU64,
 }
 
 impl Tally {
-    #[inline]
-    pub(super) fn add(&self, time: Duration) {
+    pub(super) fn add(&self, time: u64) {
         self.count.fetch_add(1, Relaxed);
-        self.nanoseconds.fetch_add(nanoseconds(time), Relaxed);
+        self.total.fetch_add(time, Relaxed);
+    }
+
+    pub(super) fn read(&self) -> (u64, u64) {
+        (self.count.load(Relaxed), self.total.load(Relaxed))
+    }
+}
+
+/// The host time of a kernel's launches.
+///
+/// Most kernels run on one stream, whose gate already keeps other threads out. So the first stream has
+/// a tally to itself, which needs no locked instruction.
+#[derive(Default)]
+pub(crate) struct HostTime {
+    clock: Clock,
+    first_stream: AtomicU64,
+    on_first: Tally,
+    on_others: Tally,
+}
+
+impl HostTime {
+    #[inline]
+    pub(super) fn start(&self) -> u64 {
+        self.clock.ticks()
+    }
+
+    #[inline]
+    pub(super) fn stop(&self, op: &Op<'_>, start: u64) {
+        let (ticks, stream) = (self.clock.ticks().saturating_sub(start), op.stream().id().get());
+        if self.first_stream.load(Relaxed) == stream {
+            let Tally { count, total } = &self.on_first;
+            count.store(count.load(Relaxed) + 1, Relaxed);
+            total.store(total.load(Relaxed).wrapping_add(ticks), Relaxed);
+        } else {
+            self.add_shared(stream, ticks);
+        }
+    }
+
+    #[inline(never)]
+    fn add_shared(&self, stream: u64, ticks: u64) {
+        if self.first_stream.load(Relaxed) == 0 {
+            // Losing the race only leaves this stream with the shared tally.
+            let _ = self.first_stream.compare_exchange(0, stream, Relaxed, Relaxed);
+        }
+        self.on_others.add(ticks);
     }
 
     pub(super) fn read(&self) -> (u64, Duration) {
-        (self.count.load(Relaxed), Duration::from_nanos(self.nanoseconds.load(Relaxed)))
+        let (first, others) = (self.on_first.read(), self.on_others.read());
+        (first.0 + others.0, self.clock.duration(first.1.saturating_add(others.1)))
     }
 }

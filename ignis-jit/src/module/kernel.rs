@@ -8,7 +8,7 @@ use cuda_driver_sys::{self as sys, CUfunction_attribute as Key, CUresult};
 use ignis_mem::{Arch, Device};
 
 use crate::error::driver;
-use crate::launch::{Limits, Tally};
+use crate::launch::{HostTime, Limits, Tally};
 use crate::{Dim3, Error, Module, Parameter, Result, Signature, lock};
 
 /// A kernel that is ready to launch. It keeps its module loaded, and is cheap to clone.
@@ -48,7 +48,7 @@ pub(crate) struct Function {
     shared_memory: AtomicU32,
     /// Without it, a smaller opt-in could land after a larger one.
     raising: Mutex<()>,
-    pub(crate) host_time: Tally,
+    pub(crate) host_time: HostTime,
     pub(crate) gpu_time: Tally,
 }
 
@@ -117,7 +117,7 @@ impl Function {
             limits,
             shared_memory: get(Key::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES)?.into(),
             raising: Mutex::new(()),
-            host_time: Tally::default(),
+            host_time: HostTime::default(),
             gpu_time: Tally::default(),
         })
     }
@@ -128,14 +128,20 @@ impl Function {
     pub(crate) fn allow_shared_memory(&self, bytes: usize) -> Result<u32> {
         let bytes = u32::try_from(bytes).unwrap_or(u32::MAX);
         if bytes > self.shared_memory.load(Ordering::Acquire) {
-            let _raising = lock(&self.raising);
-            if bytes > self.shared_memory.load(Ordering::Acquire) {
-                let value = i32::try_from(bytes).unwrap_or(i32::MAX);
-                self.set(Key::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, value)?;
-                self.shared_memory.store(bytes, Ordering::Release);
-            }
+            self.raise_shared_memory(bytes)?;
         }
         Ok(bytes)
+    }
+
+    #[cold]
+    fn raise_shared_memory(&self, bytes: u32) -> Result<()> {
+        let _raising = lock(&self.raising);
+        if bytes > self.shared_memory.load(Ordering::Acquire) {
+            let value = i32::try_from(bytes).unwrap_or(i32::MAX);
+            self.set(Key::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, value)?;
+            self.shared_memory.store(bytes, Ordering::Release);
+        }
+        Ok(())
     }
 
     pub(crate) fn allow_large_clusters(&self) -> Result<()> {

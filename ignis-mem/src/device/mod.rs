@@ -23,6 +23,8 @@ use captures::CaptureCount;
 /// What the process keeps for each device.
 #[derive(Default)]
 pub(crate) struct DeviceState {
+    /// Whether the process sees no other device, so that no other can be current.
+    alone: bool,
     properties: OnceLock<Properties>,
     pub(crate) default_stream: OnceLock<Stream>,
     pub(crate) resource: RwLock<Option<Arc<dyn MemoryResource>>>,
@@ -118,6 +120,10 @@ impl Device {
 
     #[inline]
     pub(crate) fn enter(self) -> Result<RestoreDevice> {
+        if self.state.alone && BOUND.get() { Ok(RestoreDevice(None)) } else { self.switch() }
+    }
+
+    fn switch(self) -> Result<RestoreDevice> {
         let caller = current_ordinal()?;
         if caller != self.ordinal || !BOUND.get() {
             set_current(self.ordinal)?;
@@ -176,7 +182,9 @@ fn states() -> Result<&'static [DeviceState]> {
     let mut count = 0;
     // SAFETY: `count` outlives the call.
     unsafe { cuda!(cudaGetDeviceCount(&mut count)) }?;
-    Ok(STATES.get_or_init(|| (0..count).map(|_| DeviceState::default()).collect()))
+    Ok(STATES.get_or_init(|| {
+        (0..count).map(|_| DeviceState { alone: count == 1, ..DeviceState::default() }).collect()
+    }))
 }
 
 #[inline]
