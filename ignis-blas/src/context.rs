@@ -1,5 +1,6 @@
 //! What a [`Blas`](crate::Blas) shares with its plans.
 
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use ignis_mem::{DeviceBuffer, MemoryResource, Op, Stream};
@@ -15,7 +16,8 @@ pub(crate) struct Context {
     pub(crate) card: Card,
     pub(crate) card_name: &'static str,
     pub(crate) lt: Handle,
-    pub(crate) tuning: Mutex<Store>,
+    tuning: Mutex<Store>,
+    tuning_revision: AtomicU64,
     /// It only grows, so what a plan has reserved stays reserved. A graph keeps the one that it captured.
     workspace: Mutex<Arc<DeviceBuffer<u8>>>,
 }
@@ -36,6 +38,7 @@ impl Context {
             card_name: stream.device().name()?,
             lt: Handle::of(stream.device())?,
             tuning: Mutex::default(),
+            tuning_revision: AtomicU64::new(0),
             workspace: Mutex::new(Arc::new(DeviceBuffer::zeroed_in(stream, 0, resource.clone())?)),
             resource,
         })
@@ -44,6 +47,22 @@ impl Context {
     /// The same stream and resource, with nothing reserved or tuned.
     pub(crate) fn with_own_workspace(&self) -> Result<Self> {
         Self::new(&self.stream, self.resource.clone())
+    }
+
+    pub(crate) fn read_tuning<R>(&self, read: impl FnOnce(&Store) -> R) -> R {
+        read(&lock(&self.tuning))
+    }
+
+    pub(crate) fn change_tuning<R>(&self, change: impl FnOnce(&mut Store) -> R) -> R {
+        let result = change(&mut lock(&self.tuning));
+        self.tuning_revision.fetch_add(1, Ordering::Release);
+        result
+    }
+
+    /// Differs after every change to the tuning results.
+    #[inline]
+    pub(crate) fn tuning_revision(&self) -> u64 {
+        self.tuning_revision.load(Ordering::Acquire)
     }
 
     /// Grows the workspace to at least `bytes`.

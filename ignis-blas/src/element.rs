@@ -46,7 +46,7 @@ pub trait Sealed: Sized {
     fn to_parts(self) -> [f64; 2];
 
     #[inline]
-    fn one() -> Self {
+    fn unity() -> Self {
         Self::from_parts([1.0, 0.0])
     }
 }

@@ -66,7 +66,7 @@ impl Decode {
         }
         match (self.aligned, self.w_by_k, self.m) {
             (false, ..) | (true, false, ..=8) => true,
-            (true, false, _) => share <= IN_REGISTERS,
+            (true, false, _) => share <= 2 * TWO_PASSES && self.n.div_ceil(16) <= 5 * card.sms,
             (true, true, _) => share <= IN_REGISTERS,
         }
     }

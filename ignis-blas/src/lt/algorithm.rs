@@ -36,22 +36,8 @@ pub struct Algorithm {
 
 impl Algorithm {
     pub(super) fn describe(index: usize, found: &cublasLtMatmulHeuristicResult_t) -> Self {
-        let attribute = |attribute| {
-            let (mut value, mut written) = (0u32, 0);
-            // SAFETY: these attributes have four bytes, and both outputs outlive the call.
-            let read = unsafe {
-                let value = (&raw mut value).cast();
-                cublas!(cublasLtMatmulAlgoConfigGetAttribute(
-                    &found.algo,
-                    attribute,
-                    value,
-                    4,
-                    &mut written
-                ))
-            };
-            // A candidate that cannot run may have no attributes.
-            read.map_or(0, |()| value)
-        };
+        let data = AlgorithmData(found.algo.data);
+        let attribute = |attribute| data.attribute(attribute, 4).unwrap_or(0);
         Self {
             index,
             status: found.state,
@@ -60,7 +46,7 @@ impl Algorithm {
             tile: cublasLtMatmulTile_t(attribute(Attribute::CUBLASLT_ALGO_CONFIG_TILE_ID)),
             split_k: attribute(Attribute::CUBLASLT_ALGO_CONFIG_SPLITK_NUM).cast_signed(),
             reduction: Reductions(attribute(Attribute::CUBLASLT_ALGO_CONFIG_REDUCTION_SCHEME)),
-            data: AlgorithmData(found.algo.data),
+            data,
         }
     }
 
@@ -78,6 +64,44 @@ impl Algorithm {
 pub struct AlgorithmData([u64; 8]);
 
 impl AlgorithmData {
+    /// Whether both stand for the same algorithm. The heuristic leaves some of the bytes unset, so two
+    /// answers to one question can differ in those, and only the configuration can be compared.
+    pub fn is_same_algorithm(&self, other: &Self) -> bool {
+        let configuration = |data: &Self| {
+            [
+                (Attribute::CUBLASLT_ALGO_CONFIG_ID, 4),
+                (Attribute::CUBLASLT_ALGO_CONFIG_TILE_ID, 4),
+                (Attribute::CUBLASLT_ALGO_CONFIG_SPLITK_NUM, 4),
+                (Attribute::CUBLASLT_ALGO_CONFIG_REDUCTION_SCHEME, 4),
+                (Attribute::CUBLASLT_ALGO_CONFIG_CTA_SWIZZLING, 4),
+                (Attribute::CUBLASLT_ALGO_CONFIG_CUSTOM_OPTION, 4),
+                (Attribute::CUBLASLT_ALGO_CONFIG_STAGES_ID, 4),
+                (Attribute::CUBLASLT_ALGO_CONFIG_INNER_SHAPE_ID, 2),
+                (Attribute::CUBLASLT_ALGO_CONFIG_CLUSTER_SHAPE_ID, 2),
+            ]
+            .map(|(attribute, bytes)| data.attribute(attribute, bytes))
+        };
+        let own = configuration(self);
+        self == other || (own[0].is_some() && own == configuration(other))
+    }
+
+    /// Reads an attribute of four bytes or fewer. A candidate that cannot run may have none.
+    fn attribute(&self, attribute: Attribute, bytes: usize) -> Option<u32> {
+        let (mut value, mut written) = ([0u8; 4], 0);
+        let room = &mut value[..bytes];
+        // SAFETY: the call copies one field out of the 64 bytes, into no more than `room`.
+        let read = unsafe {
+            cublas!(cublasLtMatmulAlgoConfigGetAttribute(
+                &self.raw(),
+                attribute,
+                room.as_mut_ptr().cast(),
+                bytes,
+                &mut written
+            ))
+        };
+        read.ok().map(|()| u32::from_le_bytes(value))
+    }
+
     pub(super) fn raw(self) -> cublasLtMatmulAlgo_t {
         cublasLtMatmulAlgo_t { data: self.0 }
     }
@@ -115,6 +139,18 @@ impl FromStr for AlgorithmData {
 #[cfg(test)]
 mod tests {
     use super::AlgorithmData;
+
+    #[test]
+    fn only_the_configuration_tells_algorithms_apart() {
+        let data = AlgorithmData([66 | 20 << 32, 35 | 1 << 32, 0, 0, 0, 0, 0, 0]);
+        let flipped = |byte: usize| {
+            let mut other = data;
+            other.0[byte / 8] ^= 1 << (byte % 8 * 8);
+            data.is_same_algorithm(&other)
+        };
+        let same = (0..64).filter(|&byte| flipped(byte)).count();
+        assert!(!flipped(0) && (1..60).contains(&same), "{same} bytes do not count");
+    }
 
     #[test]
     fn data_survives_printing() {

@@ -26,7 +26,7 @@ macro_rules! descriptors {
         impl $name {
             /// The library checks the value's size against the attribute's.
             pub(super) fn set<V: Copy>(&self, key: $key, value: V) -> Result<()> {
-                // SAFETY: the descriptor is alive and not `Sync`, and the size is that of `value`.
+                // SAFETY: the descriptor is alive and used by one thread at a time, and the size is that of `value`.
                 unsafe { cublas!($set(self.0, key, (&raw const value).cast(), size_of::<V>())) }
             }
         }
@@ -97,6 +97,7 @@ impl Descriptors {
     }
 
     /// Sets the pointers that cuBLASLt takes through the descriptor, where the problem has them.
+    #[inline]
     pub(super) fn point_at(
         &self,
         problem: &Problem,

@@ -1,18 +1,18 @@
 //! Asking the heuristic, and running what it chose.
 
 use std::ptr;
-use std::sync::Mutex;
 
 use cublaslt_sys::{
     cublasLtMatmul, cublasLtMatmulAlgoGetHeuristic, cublasLtMatmulHeuristicResult_t,
 };
 use ignis_mem::Op;
 use ignis_mem::resource::MIN_ALIGNMENT;
-use ignis_mem::sys::{cudaMemcpyAsync, cudaMemcpyKind};
+use ignis_mem::sys::{cudaMemcpyAsync, cudaMemcpyKind, cudaMemsetAsync};
 
 use super::descriptor::{Descriptors, Preference};
+use super::empty_sum::stand_in;
 use super::{Algorithm, Handle};
-use crate::context::lock;
+
 use crate::error::cublas;
 use crate::lowering::swapped;
 use crate::product::{Pointers, Problem};
@@ -24,10 +24,15 @@ const MAX_CANDIDATES: usize = 32;
 pub(crate) struct Matmul {
     handle: Handle,
     problem: Problem,
+    /// The bytes of zeros that stand in for empty operands.
+    zeros: usize,
     /// Each run points these at its own bias and scales.
-    descriptors: Mutex<Descriptors>,
+    descriptors: Descriptors,
     pub(crate) algorithm: Algorithm,
 }
+
+// SAFETY: only `run` touches the descriptors, and its callers hold the gate of one and the same stream.
+unsafe impl Sync for Matmul {}
 
 /// The heuristic's candidates, best first. There may be none.
 pub(crate) fn candidates(
@@ -43,7 +48,8 @@ fn ask<const COUNT: usize>(
     problem: &Problem,
     preferences: Preferences,
 ) -> Result<Vec<Algorithm>> {
-    let limit = preferences.workspace_limit.saturating_sub(bias_room(problem));
+    let (problem, zeros) = &stand_in(problem);
+    let limit = preferences.workspace_limit.saturating_sub(bias_room(problem) + zeros);
     let preference = Preference::new(problem, preferences.workspace_limit(limit))?;
     let descriptors = Descriptors::new(problem)?;
     // The heuristic reads no memory, but may look at whether these are set.
@@ -82,7 +88,7 @@ fn ask<const COUNT: usize>(
 }
 
 /// The heuristic never looks at the bias pointer, and its kernels assume 16 bytes of alignment. So
-/// any other bias is copied to the start of the workspace.
+/// any other bias is copied to the workspace.
 fn bias_room(problem: &Problem) -> usize {
     if problem.bias_aligned {
         return 0;
@@ -143,23 +149,25 @@ impl Matmul {
 
     /// `algorithm` is a usable one of the [`candidates`] for `problem`.
     pub(crate) fn new(handle: Handle, problem: &Problem, algorithm: Algorithm) -> Result<Self> {
-        Ok(Self {
-            handle,
-            problem: *problem,
-            descriptors: Mutex::new(Descriptors::new(problem)?),
-            algorithm,
-        })
+        let (problem, zeros) = stand_in(problem);
+        Ok(Self { handle, problem, zeros, descriptors: Descriptors::new(&problem)?, algorithm })
     }
 
     pub(crate) fn workspace(&self) -> usize {
-        bias_room(&self.problem) + self.algorithm.workspace
+        self.zeros + bias_room(&self.problem) + self.algorithm.workspace
     }
 
     /// # Safety
     /// `pointers` are operands of the problem, admitted by `op`, and their workspace has
-    /// [`Matmul::workspace`] bytes.
+    /// [`Matmul::workspace`] bytes. Every run is on the same stream.
     pub(crate) unsafe fn run(&self, op: &Op<'_>, pointers: &Pointers) -> Result<()> {
-        let Pointers { mut bias, mut workspace, .. } = *pointers;
+        let Pointers { mut a, mut b, mut bias, mut workspace, .. } = *pointers;
+        if self.zeros > 0 {
+            // SAFETY: the workspace has room for them.
+            let code = unsafe { cudaMemsetAsync(workspace.cast(), 0, self.zeros, op.raw_stream()) };
+            ignis_mem::check("cudaMemsetAsync", code)?;
+            (a, b, workspace) = (workspace, workspace, workspace.wrapping_add(self.zeros));
+        }
         let room = bias_room(&self.problem);
         if room > 0 {
             let bytes = self.problem.d.shape.cols * self.problem.d.kind.size();
@@ -171,9 +179,9 @@ impl Matmul {
             ignis_mem::check("cudaMemcpyAsync", code)?;
             (bias, workspace) = (workspace, workspace.wrapping_add(room));
         }
-        let descriptors = lock(&self.descriptors);
+        let descriptors = &self.descriptors;
         descriptors.point_at(&self.problem, bias, pointers.scales)?;
-        let (first, second) = swapped(pointers.a, pointers.b);
+        let (first, second) = swapped(a, b);
         let layouts = &descriptors.layouts;
         // SAFETY: the caller's promise; the descriptors and the algorithm were made for the problem.
         unsafe {

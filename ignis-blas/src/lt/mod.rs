@@ -3,6 +3,7 @@
 mod algorithm;
 mod demands;
 mod descriptor;
+mod empty_sum;
 mod handle;
 mod matmul;
 mod preferences;

@@ -28,7 +28,11 @@ impl<P: Clone> PlanCache<P> {
             self.clear();
             self.revision = revision;
         }
-        self.plans.get(problem).cloned()
+        // Comparing costs less than hashing, and one problem is often run many times over.
+        match self.plans.peek_mru() {
+            Some((latest, plan)) if latest == problem => Some(plan.clone()),
+            _ => self.plans.get(problem).cloned(),
+        }
     }
 
     pub(crate) fn insert(&mut self, problem: Problem, plan: P) {

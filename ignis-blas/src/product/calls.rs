@@ -54,7 +54,8 @@ impl Blas {
     ) -> Result<()> {
         let out = out.into();
         let prepared = self.prepare(&gemm.problem(out.as_batch(), self.precision())?)?;
-        prepared.run(&self.context, &gemm, out)?;
+        // SAFETY: it was prepared for exactly this problem.
+        unsafe { prepared.run_unchecked(&self.context, &gemm, out) }?;
         self.last_route.replace(Some(prepared.route.clone()));
         Ok(())
     }
@@ -68,7 +69,7 @@ impl Blas {
         a: impl AsMat<Element = T>,
         b: impl AsMat<Element = T>,
     ) -> Result<Matrix<T>> {
-        self.matmul_scaled(crate::element::Sealed::one(), a, b)
+        self.matmul_scaled(crate::element::Sealed::unity(), a, b)
     }
 
     /// `α·A·B`, in a new matrix.

@@ -52,7 +52,6 @@ pub(crate) struct Pointers {
     /// Whether β may differ from 0, so that `c` is read.
     pub(crate) adds: bool,
     /// Whether `a` and `b` are frozen.
-    #[cfg_attr(not(feature = "kernels"), expect(dead_code))]
     pub(crate) frozen: [bool; 2],
 }
 
@@ -63,7 +62,7 @@ impl<'a, A: Product<B, D>, B: Element, D: Element> Gemm<'a, A, B, D> {
             a: a.into(),
             b: b.into(),
             c: None,
-            alpha: Sealed::one(),
+            alpha: Sealed::unity(),
             beta: Zeroable::zeroed(),
             device_scalars: None,
             bias: None,
@@ -170,7 +169,7 @@ impl<'a, A: Product<B, D>, B: Element, D: Element> Gemm<'a, A, B, D> {
                 )));
             }
         }
-        let is_switch = |scalar: A::Scalar| scalar == Zeroable::zeroed() || scalar == Sealed::one();
+        let is_switch = |scalar: A::Scalar| scalar == Zeroable::zeroed() || scalar == Sealed::unity();
         if A::TYPE == Type::I8 && !(is_switch(self.alpha) && is_switch(self.beta)) {
             let Self { alpha, beta, .. } = self;
             return Err(Error::Unsupported(format!(
@@ -186,7 +185,7 @@ impl<'a, A: Product<B, D>, B: Element, D: Element> Gemm<'a, A, B, D> {
         &'env self,
         op: &mut Op<'env>,
         out: BatchMut<'env, D>,
-        workspace: &'env DeviceBuffer<u8>,
+        workspace: Option<&'env DeviceBuffer<u8>>,
     ) -> Result<Pointers> {
         fn read<'env, T: Element>(
             op: &mut Op<'env>,
@@ -213,7 +212,9 @@ impl<'a, A: Product<B, D>, B: Element, D: Element> Gemm<'a, A, B, D> {
             ],
             alpha,
             beta,
-            workspace: op.read(workspace)?.cast_mut(),
+            workspace: workspace
+                .map_or(Ok(ptr::null()), |workspace| op.read(workspace))?
+                .cast_mut(),
             adds: self.device_scalars.is_some() || self.beta != Zeroable::zeroed(),
             frozen: [self.a.data.is_frozen(), self.b.data.is_frozen()],
         })

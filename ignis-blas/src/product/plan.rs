@@ -216,7 +216,10 @@ impl<A: Product<B, D>, B: Element, D: Element> MatmulPlan<A, B, D> {
     /// # Errors
     /// As [`MatmulPlan::select`].
     pub fn select_saved(&mut self, data: AlgorithmData) -> Result<()> {
-        self.select_where(|algorithm| algorithm.data == data, "the saved algorithm".into())
+        self.select_where(
+            |algorithm| algorithm.data.is_same_algorithm(&data),
+            "the saved algorithm".into(),
+        )
     }
 
     fn select_where(

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::attempts::{Attempt, attempts};
 use super::{Fallback, Gemm, PlanCache, Problem, Route, RouteKind, Routing};
-use crate::context::{Context, lock};
+use crate::context::Context;
 use crate::gemv::{self, Decode};
 use crate::lt::{self, Matmul};
 use crate::restage::Staged;
@@ -80,7 +80,7 @@ impl From<Fallback> for Setback {
 impl Prepared {
     /// Takes the best route that can be set up.
     pub(crate) fn new(context: &Context, problem: &Problem, settings: Settings) -> Result<Self> {
-        let tuned = lock(&context.tuning).choice(context.card_name, problem);
+        let tuned = context.read_tuning(|store| store.choice(context.card_name, problem));
         Self::with_choice(context, problem, settings, tuned)
     }
 
@@ -155,7 +155,7 @@ impl Prepared {
         problem: &Problem,
         settings: Settings,
     ) -> Result<Arc<Self>> {
-        let revision = lock(&context.tuning).revision();
+        let revision = context.tuning_revision();
         if let Some(prepared) = cache.borrow_mut().get(problem, revision) {
             return Ok(prepared);
         }
@@ -168,6 +168,7 @@ impl Prepared {
         Ok(prepared)
     }
 
+    #[inline]
     pub(crate) fn workspace(&self) -> usize {
         self.work.workspace()
     }
@@ -190,10 +191,24 @@ impl Prepared {
         out: BatchMut<'_, D>,
     ) -> Result<()> {
         self.problem.check_covers(&gemm.problem(out.as_batch(), self.problem.precision)?)?;
-        let workspace = context.workspace();
-        assert!(workspace.len() >= self.workspace(), "the workspace was reserved, and only grows");
+        // SAFETY: that was the check.
+        unsafe { self.run_unchecked(context, gemm, out) }
+    }
+
+    /// # Safety
+    /// The prepared problem covers that of `gemm` and `out`.
+    #[inline]
+    pub(crate) unsafe fn run_unchecked<A: Product<B, D>, B: Element, D: Element>(
+        &self,
+        context: &Context,
+        gemm: &Gemm<'_, A, B, D>,
+        out: BatchMut<'_, D>,
+    ) -> Result<()> {
+        let workspace = (self.workspace() > 0).then(|| context.workspace());
+        let reserved = workspace.as_ref().map_or(0, |workspace| workspace.len());
+        assert!(reserved >= self.workspace(), "the workspace was reserved, and only grows");
         context.enqueue(|op| {
-            let pointers = gemm.admit(op, out, &workspace)?;
+            let pointers = gemm.admit(op, out, workspace.as_deref())?;
             match &self.work {
                 Work::Empty => Ok(()),
                 // SAFETY: the operands are admitted and match the problem, and the workspace is large enough.
@@ -233,8 +248,9 @@ fn set_up(
         // Saved data is never trusted: it only selects from what would be offered today.
         Attempt::Tuned(Choice::Algorithm(data)) => {
             let offered = lt::candidates(context.lt, problem, preferences)?;
-            let algorithm =
-                offered.into_iter().find(|offer| offer.is_usable() && offer.data == data);
+            let algorithm = offered
+                .into_iter()
+                .find(|offer| offer.is_usable() && offer.data.is_same_algorithm(&data));
             Work::Lt(Matmul::new(context.lt, problem, algorithm.ok_or(Fallback::StaleTuning)?)?)
         }
         Attempt::Tuned(Choice::Kernel(parameters)) => {

@@ -9,7 +9,7 @@ use serde::de::Error as _;
 use serde::{Deserialize, Deserializer, Serialize};
 
 use super::store::{Choice, Key, Outcome, Store};
-use crate::context::lock;
+
 use crate::{Blas, Error, Result, cublas_version};
 
 const VERSION: u32 = 1;
@@ -80,7 +80,9 @@ impl Blas {
     /// [`Error::Io`], or [`Error::TuningFile`] with the position of the damage. Nothing is loaded then.
     pub fn load_tuning(&self, path: impl AsRef<Path>) -> Result<LoadReport> {
         let entries = read(path.as_ref())?;
-        Ok(lock(&self.context.tuning).load(entries, self.context.card_name, cublas_version()))
+        Ok(self
+            .context
+            .change_tuning(|store| store.load(entries, self.context.card_name, cublas_version())))
     }
 
     /// Writes all the results that this has tuned or loaded. The file is replaced whole or not at all.
@@ -88,7 +90,7 @@ impl Blas {
     /// # Errors
     /// [`Error::Io`].
     pub fn save_tuning(&self, path: impl AsRef<Path>) -> Result<()> {
-        let store = lock(&self.context.tuning).clone();
+        let store = self.context.read_tuning(Store::clone);
         write(path.as_ref(), &store)
             .map_err(|error| Error::Io { path: path.as_ref().into(), error })
     }
@@ -107,7 +109,7 @@ impl Store {
             } else {
                 report.loaded += 1;
             }
-            self.insert(Key { card, cublas, problem }, Outcome { choice, microseconds });
+            self.results.insert(Key { card, cublas, problem }, Outcome { choice, microseconds });
         }
         report
     }

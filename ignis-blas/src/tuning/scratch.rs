@@ -99,7 +99,7 @@ impl<A: Product<B, D>, B: Element, D: Element> Scratch<A, B, D> {
         let copies_of = |own: usize, other: usize| if own < other / 8 { 1 } else { copies };
         let bias_address = if problem.bias_aligned { 0 } else { size_of::<D>() };
         let bias = Operand::new(D::TYPE, crate::Shape::new(1, problem.d.shape.cols), bias_address);
-        let scalars = [Sealed::one(), bytemuck::Zeroable::zeroed()];
+        let scalars = [Sealed::unity(), bytemuck::Zeroable::zeroed()];
         Ok(Self {
             problem: *problem,
             a: Input::new(context, problem.a, copies_of(bytes[0], bytes[1]), 1)?,

@@ -9,7 +9,7 @@ use ignis_mem::{DeviceBuffer, Graph};
 use super::scratch::Scratch;
 use super::store::{Choice, Key, Outcome};
 use super::{Candidate, Progress, Timing, TuneReport};
-use crate::context::{Context, lock};
+use crate::context::Context;
 use crate::gemv::Decode;
 use crate::product::{Prepared, Problem, Settings};
 use crate::{Algorithm, Element, Error, Product, Result, RouteKind, Routing, lt};
@@ -106,7 +106,9 @@ pub(crate) fn tune<A: Product<B, D>, B: Element, D: Element>(
     let prepared = runners.swap_remove(chosen).map_or(default, |runner| runner.prepared);
     context.reserve(prepared.workspace())?;
     let outcome = Outcome { choice, microseconds: time.as_nanos() as f64 / 1e3 };
-    lock(&context.tuning).insert(Key::here(context.card_name, problem), outcome);
+    context.change_tuning(|store| {
+        store.results.insert(Key::here(context.card_name, problem), outcome)
+    });
     #[cfg(feature = "tracing")]
     tracing::info!(%problem, chosen = %timings[chosen].candidate, ?time, "tuned");
     Ok((prepared, TuneReport { timings, chosen }))
@@ -148,7 +150,7 @@ fn entrants(
     if allowed(RouteKind::CublasLt) {
         let algorithms = lt::candidates(context.lt, problem, settings.preferences)?.into_iter();
         let is_default = |algorithm: &Algorithm| {
-            default.algorithm().is_some_and(|own| own.data == algorithm.data)
+            default.algorithm().is_some_and(|own| own.data.is_same_algorithm(&algorithm.data))
         };
         let others = algorithms.filter(|algorithm| algorithm.is_usable() && !is_default(algorithm));
         entrants.extend(others.map(|algorithm| {

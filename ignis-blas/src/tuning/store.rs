@@ -46,7 +46,6 @@ pub(super) struct Outcome {
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Store {
     pub(super) results: BTreeMap<Key, Outcome>,
-    revision: u64,
 }
 
 impl Key {
@@ -61,16 +60,6 @@ impl Store {
             return None;
         }
         self.results.get(&Key::here(card, problem)).map(|outcome| outcome.choice)
-    }
-
-    pub(super) fn insert(&mut self, key: Key, outcome: Outcome) {
-        self.results.insert(key, outcome);
-        self.revision += 1;
-    }
-
-    /// Changes whenever a result does.
-    pub(crate) fn revision(&self) -> u64 {
-        self.revision
     }
 }
 

@@ -82,8 +82,8 @@ fn preferences_limit_the_candidates() {
     let gpu = Gpu::new();
     let case = Case::linear(32, 16, 100_000);
     let [a, b, ..] = case.shapes();
-    let with =
-        |preferences| MatmulPlan::<bf16>::builder(a, b).preferences(preferences).build(&gpu.blas);
+    let builder = MatmulPlan::<bf16>::builder(a, b).routing(Routing::Prefer(RouteKind::CublasLt));
+    let with = |preferences| builder.preferences(preferences).build(&gpu.blas);
     let all = Preferences::default();
     let in_f32 = [Reductions::NONE, Reductions::COMPUTE_TYPE];
     assert!(
