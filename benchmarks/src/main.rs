@@ -2,6 +2,7 @@
 
 mod alloc;
 mod launch;
+mod llama;
 mod overlap;
 mod peers;
 mod products;
@@ -22,6 +23,7 @@ const SUITES: &[(&str, Suite)] = &[
     ("decode", products::decode::run),
     ("unaligned", products::unaligned::run),
     ("sweep", products::sweep::run),
+    ("llama", llama::run),
 ];
 
 fn main() -> Result<()> {

@@ -82,6 +82,10 @@ fn run(task: Task) -> Result<()> {
         }
         Task::Bench { args } => {
             let cargo = Cargo::set_up(None)?;
+            if args.first().is_none_or(|suite| suite == "llama") {
+                let mut llama = cargo.command("build");
+                setup::finish(llama.args(["--release", "--package", "llama"]), "building llama")?;
+            }
             let mut bench = cargo.command("run");
             if args.first().is_none_or(|suite| suite == "alloc") {
                 bench
