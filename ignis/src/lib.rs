@@ -43,8 +43,8 @@ pub mod prelude {
     pub use ignis_blas::GemvPlan;
     #[cfg(feature = "blas")]
     pub use ignis_blas::{
-        AsMat, AsMatMut, Blas, Gemm, MatMut, MatRef, MatmulPlan, Matrix, Shape, SharedMatrix, bf16,
-        f16,
+        AsMat, AsMatMut, AsVec, AsVecMut, Blas, Gemm, MatMut, MatRef, MatmulPlan, Matrix, Shape,
+        SharedMatrix, VecMut, VecRef, bf16, f16,
     };
     #[cfg(feature = "jit")]
     pub use ignis_jit::{ByValue, Dim3, Kernel, LaunchConfig, Module, Program};

@@ -169,7 +169,8 @@ impl<'a, A: Product<B, D>, B: Element, D: Element> Gemm<'a, A, B, D> {
                 )));
             }
         }
-        let is_switch = |scalar: A::Scalar| scalar == Zeroable::zeroed() || scalar == Sealed::unity();
+        let is_switch =
+            |scalar: A::Scalar| scalar == Zeroable::zeroed() || scalar == Sealed::unity();
         if A::TYPE == Type::I8 && !(is_switch(self.alpha) && is_switch(self.beta)) {
             let Self { alpha, beta, .. } = self;
             return Err(Error::Unsupported(format!(

@@ -16,8 +16,6 @@ use crate::setup::{self, Cargo, finish};
 use crate::{fetch, rmm, workspace_root};
 
 const LIMIT_MIB: u64 = 48;
-/// Test targets that run Cargo.
-const NEED_CARGO: [&str; 2] = ["compile_fail", "install"];
 /// A fast level, with a window wide enough to see the code that the programs have in common.
 const XZ: &str = "xz --lzma2=preset=1,dict=32MiB";
 
@@ -81,7 +79,8 @@ fn select<'a>(metadata: &'a Value, named: &[String]) -> Result<Vec<&'a Value>> {
     let all = || list(&metadata["packages"]).iter();
     if named.is_empty() {
         let is_tool = |name: &str| {
-            name.ends_with("-sys") || ["ignis-build", "systest", "xtask"].contains(&name)
+            name.ends_with("-sys")
+                || ["ignis-build", "ignis-checks", "systest", "xtask"].contains(&name)
         };
         return Ok(all().filter(|package| !is_tool(text(&package["name"]))).collect());
     }
@@ -114,7 +113,6 @@ fn build(cargo: &Cargo, packages: &[&Value]) -> Result<Vec<(PathBuf, String)>> {
 fn place(package: &str, artifact: &Value) -> Option<String> {
     let (name, kind) = (text(&artifact["target"]["name"]), text(&artifact["target"]["kind"][0]));
     match (artifact["profile"]["test"] == true, kind) {
-        (true, "test") if NEED_CARGO.contains(&name) => None,
         (true, _) => Some(format!("tests/{package}/{kind}-{name}")),
         (false, "example") => Some(format!("examples/{name}")),
         (false, _) => Some(format!("bin/{name}")),
@@ -163,7 +161,5 @@ mod tests {
         assert_eq!(place("test", "ignis", true).unwrap(), "tests/ignis/test-ignis");
         assert_eq!(place("example", "demo", false).unwrap(), "examples/demo");
         assert_eq!(place("bin", "ignis-bench", false).unwrap(), "bin/ignis-bench");
-        assert_eq!(place("test", "compile_fail", true), None);
-        assert_eq!(place("test", "install", true), None);
     }
 }

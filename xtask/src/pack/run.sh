@@ -107,7 +107,9 @@ run_tests() {
         step "$label memcheck" "${sanitizer[@]}" --tool memcheck --leak-check full \
             --report-api-errors no "$program" --ignored "$@"
         if [[ $label == ignis-blas/* ]]; then
-            step "$label racecheck" "${sanitizer[@]}" --tool racecheck "$program" --ignored "$@"
+            # Only our own kernels: cuBLAS's are not ours to mend, and would take hours.
+            step "$label racecheck" "${sanitizer[@]}" --tool racecheck \
+                --kernel-name regex='^(gemv_(dot|tensor|reduce)|restage_copy)$' "$program" --ignored "$@"
         fi
     done
     if [[ $mode == test && $package == '*' ]]; then

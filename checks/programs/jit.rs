@@ -1,0 +1,11 @@
+use ignis_jit::{Module, Program};
+use ignis_mem::{Arch, Device};
+
+fn main() -> ignis_jit::Result<()> {
+    let program = Program::new("__global__ void one(int* x) { *x = 1; }").kernel("one");
+    println!("ok: {}", program.compile(Arch::new(8, 0))?.signature("one")?);
+    if let Ok(device) = Device::new(0) {
+        Module::load(device, &program.compile(device.arch()?)?)?.kernel("one")?;
+    }
+    Ok(())
+}

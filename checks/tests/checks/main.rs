@@ -1,0 +1,14 @@
+//! ignis as a stranger meets it. These tests run cargo, and need no GPU.
+
+#![cfg(test)]
+
+mod api;
+mod features;
+mod install;
+mod manual;
+mod workspace;
+
+#[test]
+fn what_would_be_unsound_does_not_compile() {
+    trybuild::TestCases::new().compile_fail("tests/refused/*.rs");
+}
