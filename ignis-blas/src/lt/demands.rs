@@ -3,7 +3,7 @@
 use ignis_mem::Arch;
 
 use crate::element::Type;
-use crate::product::Problem;
+use crate::product::{Operand, Problem};
 use crate::{Epilogue, Error, Result};
 
 /// cuBLASLt's kernels index each extent with an `int`.
@@ -23,6 +23,16 @@ fn unmet(problem: &Problem, arch: Arch) -> Option<String> {
         ));
     }
     let kind = a.kind;
+    // Rust aligns a complex number as one of its parts, so a cast can start between two.
+    let split = |(_, operand): &(_, Operand)| {
+        usize::from(operand.alignment) < operand.kind.size() && !operand.shape.is_empty()
+    };
+    if let Some((name, operand)) = problem.operands().into_iter().find(split) {
+        let (bytes, alignment) = (operand.kind.size(), operand.alignment);
+        return Some(format!(
+            "{kind} products need {bytes}-byte alignment, but {name} is aligned to {alignment}"
+        ));
+    }
     if epilogue != Epilogue::None && (kind.is_complex() || kind == Type::I8) {
         return Some(format!("{kind} products take no epilogue, but {epilogue} was asked for"));
     }
@@ -94,6 +104,21 @@ mod tests {
         ] {
             let message = demand(kinds, b, arch).unwrap();
             assert!(message.contains(text), "{message}");
+        }
+    }
+
+    #[test]
+    fn complex_operand_that_starts_between_two_numbers_is_refused() {
+        let (shape, hopper) = (Shape::new(3, 3), Arch::new(9, 0));
+        for kind in [Type::C32, Type::C64] {
+            let (whole, half) = (Problem::plain(kind, kind, shape, shape, shape), kind.size() / 2);
+            let split = Problem { b: Operand::new(kind, shape, half), ..whole };
+            let message = unmet(&split, hopper).unwrap();
+            assert!(message.ends_with(&format!("but b is aligned to {half}")), "{message}");
+            // A plan for the least alignment can be built, and does not take such an operand either.
+            let least = whole.aligned_to(1);
+            assert_eq!(unmet(&least, hopper), None);
+            assert!(least.check_covers(&split).is_err());
         }
     }
 }

@@ -28,13 +28,18 @@ pub struct Gemm<'a, A: Element, B: Element = A, D: Element = A> {
     pub(crate) a: BatchRef<'a, A>,
     pub(crate) b: BatchRef<'a, B>,
     c: Option<BatchRef<'a, D>>,
-    alpha: A::Scalar,
-    beta: A::Scalar,
+    alpha: Aligned<A::Scalar>,
+    beta: Aligned<A::Scalar>,
     device_scalars: Option<[DeviceSlice<'a, A::Scalar>; 2]>,
     bias: Option<DeviceSlice<'a, D>>,
     activation: Activation,
     scales: Option<[DeviceSlice<'a, f32>; 2]>,
 }
+
+/// cuBLASLt reads a host scalar as CUDA's type, and its complex numbers are aligned more than Rust's.
+#[derive(Clone, Copy, Debug)]
+#[repr(C, align(16))]
+struct Aligned<T>(T);
 
 /// A product's operands as addresses. Those that it does not have are null.
 #[derive(Clone, Copy)]
@@ -62,8 +67,8 @@ impl<'a, A: Product<B, D>, B: Element, D: Element> Gemm<'a, A, B, D> {
             a: a.into(),
             b: b.into(),
             c: None,
-            alpha: Sealed::unity(),
-            beta: Zeroable::zeroed(),
+            alpha: Aligned(Sealed::unity()),
+            beta: Aligned(Zeroable::zeroed()),
             device_scalars: None,
             bias: None,
             activation: Activation::None,
@@ -73,17 +78,17 @@ impl<'a, A: Product<B, D>, B: Element, D: Element> Gemm<'a, A, B, D> {
 
     /// Scales the product by α.
     pub fn alpha(self, alpha: A::Scalar) -> Self {
-        Self { alpha, ..self }
+        Self { alpha: Aligned(alpha), ..self }
     }
 
     /// Adds β times what the output holds. With 0 the output is not read, so NaN in it does not spread.
     pub fn beta(self, beta: A::Scalar) -> Self {
-        Self { beta, ..self }
+        Self { beta: Aligned(beta), ..self }
     }
 
     /// Adds β times a separate matrix, and leaves that as it is.
     pub fn plus(self, beta: A::Scalar, c: impl Into<BatchRef<'a, D>>) -> Self {
-        Self { beta, c: Some(c.into()), ..self }
+        Self { beta: Aligned(beta), c: Some(c.into()), ..self }
     }
 
     /// Reads α and β from the device when the product runs, in place of the values given here. Each
@@ -157,6 +162,15 @@ impl<'a, A: Product<B, D>, B: Element, D: Element> Gemm<'a, A, B, D> {
                 "α and β are one element each, but have {alpha} and {beta}"
             );
         }
+        if A::TYPE.is_complex() {
+            for (name, scalar) in ["α", "β"].iter().zip(self.device_scalars.iter().flatten()) {
+                let (start, bytes) = (scalar.as_raw(), size_of::<A::Scalar>());
+                ensure_shape!(
+                    start.addr().is_multiple_of(bytes),
+                    "{name} starts at {start:p}, but cuBLAS needs a multiple of {bytes}"
+                );
+            }
+        }
         if let Some([a, b]) = self.scales.map(|scales| scales.map(DeviceSlice::len)) {
             ensure_shape!(
                 a == 1 && b == 1,
@@ -171,8 +185,8 @@ impl<'a, A: Product<B, D>, B: Element, D: Element> Gemm<'a, A, B, D> {
         }
         let is_switch =
             |scalar: A::Scalar| scalar == Zeroable::zeroed() || scalar == Sealed::unity();
-        if A::TYPE == Type::I8 && !(is_switch(self.alpha) && is_switch(self.beta)) {
-            let Self { alpha, beta, .. } = self;
+        if A::TYPE == Type::I8 && !(is_switch(self.alpha.0) && is_switch(self.beta.0)) {
+            let (alpha, beta) = (self.alpha.0, self.beta.0);
             return Err(Error::Unsupported(format!(
                 "i8 products take α and β of 0 or 1, not {alpha:?} and {beta:?}"
             )));
@@ -216,7 +230,7 @@ impl<'a, A: Product<B, D>, B: Element, D: Element> Gemm<'a, A, B, D> {
             workspace: workspace
                 .map_or(Ok(ptr::null()), |workspace| op.read(workspace))?
                 .cast_mut(),
-            adds: self.device_scalars.is_some() || self.beta != Zeroable::zeroed(),
+            adds: self.device_scalars.is_some() || self.beta.0 != Zeroable::zeroed(),
             frozen: [self.a.data.is_frozen(), self.b.data.is_frozen()],
         })
     }

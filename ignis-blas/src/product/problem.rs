@@ -92,9 +92,9 @@ impl Problem {
 
     /// The same problem with every operand aligned to `bytes`, or to its element if that is more.
     pub(crate) fn aligned_to(&self, bytes: usize) -> Self {
-        let [a, b, c, d] = [self.a, self.b, self.c, self.d].map(|operand| {
-            let element = operand.kind.size() >> u8::from(operand.kind.is_complex());
-            Operand { alignment: alignment_class(bytes.max(element)), ..operand }
+        let [a, b, c, d] = [self.a, self.b, self.c, self.d].map(|operand| Operand {
+            alignment: alignment_class(bytes.max(operand.kind.size())),
+            ..operand
         });
         Self { a, b, c, d, bias_aligned: bytes >= 16 || !self.epilogue.has_bias(), ..*self }
     }
@@ -168,7 +168,7 @@ impl Problem {
     }
 
     /// The output comes before `c`, which in place is only another name for it.
-    fn operands(&self) -> [(&'static str, Operand); 4] {
+    pub(crate) fn operands(&self) -> [(&'static str, Operand); 4] {
         [("a", self.a), ("b", self.b), ("the output", self.d), ("c", self.c)]
     }
 }

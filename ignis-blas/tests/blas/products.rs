@@ -299,3 +299,25 @@ fn results_repeat_bit_for_bit_on_every_route() {
         assert!((0..20).all(|_| product() == first), "{kind}");
     }
 }
+
+#[test]
+#[ignore = "needs a CUDA device"]
+#[cfg(feature = "num-complex")]
+fn complex_views_that_start_between_two_numbers_are_refused() {
+    use ignis_blas::{Gemm, MatRef};
+    use num_complex::Complex64;
+
+    let gpu = Gpu::new();
+    let parts = ignis_mem::DeviceBuffer::<f64>::zeroed(&gpu.stream, 9).unwrap();
+    let split = parts.slice(1..).unwrap().cast::<Complex64>().unwrap();
+    let [a, mut c] = [1.0, 7.0].map(|value| gpu.matrix::<Complex64>(2, 2, &[value; 4]));
+    let scalar = split.slice(..1).unwrap();
+    for (gemm, text) in [
+        (Gemm::new(&a, MatRef::new(split, 2, 2).unwrap()), "b is aligned to 8"),
+        (Gemm::new(&a, &a).device_scalars(scalar, scalar), "needs a multiple of 16"),
+    ] {
+        let message = gpu.blas.run(gemm, &mut c).unwrap_err().to_string();
+        assert!(message.contains(text), "{message}");
+    }
+    assert_eq!(values(&c), [7.0; 4]);
+}
