@@ -56,7 +56,10 @@ impl Shape {
 
     /// `count` such matrices, one after another.
     pub const fn batched(self, count: usize) -> Self {
-        self.batched_by(count, self.stored().0.saturating_mul(self.stride))
+        // A single line may have any stride, even one shorter than itself.
+        let (lines, line) = self.stored();
+        let pitch = if self.stride < line { line } else { self.stride };
+        self.batched_by(count, lines.saturating_mul(pitch))
     }
 
     /// `count` such matrices that start `batch_stride` elements apart. With 0, all are the same one.
@@ -294,5 +297,12 @@ mod tests {
         }
         assert!(accepted > 1000);
         assert!(Shape::strided(5, 4, 12).batched_by(3, 4).check_writable("c").is_ok());
+    }
+
+    #[test]
+    fn single_rows_of_a_batch_follow_each_other_whatever_their_stride() {
+        for (stride, apart) in [(0, 5), (2, 5), (5, 5), (8, 8)] {
+            assert_eq!(Shape::strided(1, 5, stride).batched(3).batch_stride(), apart);
+        }
     }
 }
