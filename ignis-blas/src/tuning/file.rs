@@ -175,6 +175,14 @@ fn write(path: &Path, store: &Store) -> io::Result<()> {
         results: results.collect(),
     })?;
 
+    if text.len() as u64 >= MAX_BYTES {
+        let message = format!("a tuning file may have {} MiB at most", MAX_BYTES >> 20);
+        return Err(io::Error::new(io::ErrorKind::FileTooLarge, message));
+    }
+    // The rename would put a file in place of a pipe or a device.
+    if fs::metadata(path).is_ok_and(|old| !old.is_file()) {
+        return Err(io::Error::other("it is not a regular file"));
+    }
     // Through a link, replace the file and not the link.
     let path = path.canonicalize().or_else(|_| std::path::absolute(path))?;
     let create = |name: &Path| File::create_new(name);
@@ -264,5 +272,26 @@ mod tests {
     fn endless_file_is_refused() {
         let Err(error) = read(Path::new("/dev/zero")) else { panic!("it was read") };
         assert!(error.to_string().ends_with("may have 64 MiB at most"), "{error}");
+    }
+
+    #[test]
+    fn saving_replaces_nothing_but_a_regular_file() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("pipe");
+        assert!(std::process::Command::new("mkfifo").arg(&path).status().unwrap().success());
+        let error = write(&path, &Store::default()).unwrap_err();
+        assert_eq!(error.to_string(), "it is not a regular file");
+        assert!(!fs::metadata(&path).unwrap().is_file());
+    }
+
+    #[test]
+    fn file_too_large_to_load_is_not_saved_over_a_good_one() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        fs::write(&file, SAMPLE).unwrap();
+        let mut store = Store::default();
+        let key = Key { card: "x".repeat(64 << 20), cublas: 0, problem: String::new() };
+        store.results.insert(key, Outcome { choice: Choice::Default, microseconds: 0.0 });
+        assert_eq!(write(file.path(), &store).unwrap_err().kind(), io::ErrorKind::FileTooLarge);
+        assert_eq!(fs::read_to_string(&file).unwrap(), SAMPLE);
     }
 }
