@@ -160,4 +160,13 @@ mod tests {
             assert!(bad.parse::<AlgorithmData>().is_err());
         }
     }
+
+    #[test]
+    fn arbitrary_saved_bytes_can_be_compared() {
+        let mut random = fastrand::Rng::with_seed(1);
+        for _ in 0..10_000 {
+            let [one, other] = [(); 2].map(|()| AlgorithmData([(); 8].map(|()| random.u64(..))));
+            assert!(one.is_same_algorithm(&one) && !one.is_same_algorithm(&other));
+        }
+    }
 }

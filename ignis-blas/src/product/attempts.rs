@@ -95,4 +95,63 @@ mod tests {
             RouteKind::Restaged
         );
     }
+
+    #[test]
+    fn extreme_shapes_are_refused_or_routed_within_the_limit() {
+        const SIZES: [usize; 14] = [
+            0,
+            1,
+            2,
+            7,
+            8,
+            17,
+            4099,
+            1 << 20,
+            (1 << 29) - 1,
+            1 << 30,
+            (1 << 31) - 1,
+            1 << 40,
+            1 << 62,
+            usize::MAX,
+        ];
+        let (mut random, card, mut routed) = (fastrand::Rng::with_seed(1), Card::H200, 0);
+        for _ in 0..100_000 {
+            let [m, n, k, count, limit] = [(); 5].map(|()| SIZES[random.usize(..SIZES.len())]);
+            let count = if random.bool() { 1 } else { count };
+            let [a, b, d] = [(m, k, true), (k, n, true), (m, n, false)].map(|(rows, cols, may)| {
+                let transposed = may && random.bool();
+                let (lines, line) = if transposed { (cols, rows) } else { (rows, cols) };
+                let gap = if random.bool() { 0 } else { SIZES[random.usize(..SIZES.len())] };
+                let shape = Shape::strided(lines, line, line.saturating_add(gap));
+                let shape = if may && random.bool() { shape } else { shape.batched(count) };
+                if transposed { shape.t() } else { shape }
+            });
+            let output = if random.bool() { Type::F32 } else { Type::F16 };
+            let problem = Problem::plain(Type::F16, output, a, b, d);
+            let checked =
+                problem.check().and_then(|()| crate::lt::check_demands(&problem, card.arch));
+            if checked.is_err() || d.is_empty() {
+                continue;
+            }
+            routed += 1;
+            let preferences = Preferences::default().workspace_limit(limit);
+            let preferred = [RouteKind::Gemv, RouteKind::Restaged].map(Routing::Prefer);
+            for routing in preferred.into_iter().chain([Routing::Fastest]) {
+                let settings = Settings { routing, preferences, ..Settings::default() };
+                for attempt in attempts(&card, &problem, settings, None) {
+                    match attempt {
+                        Attempt::Gemv(decode) => {
+                            let model = decode.model(&card, limit, true);
+                            assert!(decode.search(&card, limit).contains(&model), "{problem}");
+                        }
+                        Attempt::Restage(restaging) => {
+                            assert!(restaging.scratch() <= limit, "{problem}");
+                        }
+                        Attempt::Tuned(_) | Attempt::Lt(_) => {}
+                    }
+                }
+            }
+        }
+        assert!(routed > 5000, "{routed}");
+    }
 }

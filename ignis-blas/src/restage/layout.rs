@@ -148,7 +148,7 @@ impl Restaging {
         self.problem.epilogue.has_bias() && (self.pad[1] || !self.problem.bias_aligned)
     }
 
-    pub(super) fn scratch(&self) -> usize {
+    pub(crate) fn scratch(&self) -> usize {
         self.regions().iter().sum()
     }
 }
