@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::Parser;
-use ignis_jit::{CacheStatus, Program};
+use ignis_jit::{Cache, CacheStatus, Program};
 use ignis_mem::{Arch, Device};
 
 /// Prints the signature, registers and shared memory of CUDA kernels. Needs no GPU.
@@ -28,8 +28,12 @@ struct Arguments {
     defines: Vec<String>,
 }
 
-fn inspect(arguments: Arguments) -> Result<(), Box<dyn std::error::Error>> {
-    let mut program = Program::from_file(arguments.file);
+fn inspect(
+    arguments: Arguments,
+    cache: &Cache,
+    out: &mut impl Write,
+) -> Result<(), Box<dyn std::error::Error>> {
+    let mut program = Program::from_file(arguments.file).cache(cache);
     program = arguments.names.into_iter().fold(program, Program::kernel);
     program = arguments.include_dirs.into_iter().fold(program, Program::include_dir);
     for define in &arguments.defines {
@@ -42,7 +46,6 @@ fn inspect(arguments: Arguments) -> Result<(), Box<dyn std::error::Error>> {
     if !compiled.log().is_empty() {
         eprintln!("{}", compiled.log());
     }
-    let mut out = io::stdout();
     for signature in compiled.signatures() {
         let resources = compiled.resources(signature.name())?;
         writeln!(out, "{signature}\n  {}: {resources}", compiled.arch())?;
@@ -56,11 +59,66 @@ fn inspect(arguments: Arguments) -> Result<(), Box<dyn std::error::Error>> {
 }
 
 fn main() -> ExitCode {
-    match inspect(Arguments::parse()) {
+    finish(inspect(Arguments::parse(), Cache::user(), &mut io::stdout()))
+}
+
+fn finish(outcome: Result<(), Box<dyn std::error::Error>>) -> ExitCode {
+    match outcome {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             eprintln!("{error}");
             ExitCode::FAILURE
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+    use std::path::Path;
+
+    use super::*;
+
+    /// Inspects `source`, with a cache that shares only its folder with earlier runs.
+    fn run(dir: &Path, source: &str, more: &[&str]) -> Result<String, Box<dyn std::error::Error>> {
+        let (file, mut out) = (dir.join("kernels.cu"), Vec::new());
+        fs::write(&file, source)?;
+        let line = [&["inspect", file.to_str().unwrap(), "--arch", "sm_80"], more].concat();
+        inspect(Arguments::try_parse_from(line)?, &Cache::in_dir(dir.join("cache")), &mut out)?;
+        Ok(String::from_utf8(out)?)
+    }
+
+    #[test]
+    fn prints_signatures_and_resources_then_hits_the_cache() {
+        const SOURCE: &str = "#include <tile.cuh>
+            __global__ void scale(float* x, SCALAR by) { x[threadIdx.x] *= by; }
+            template <class T, int N> __global__ void flip(const T* x, T* y) {
+                __shared__ T tile[N * TILE];
+                tile[threadIdx.x] = x[threadIdx.x];
+                __syncthreads();
+                y[threadIdx.x] = tile[N * TILE - 1 - threadIdx.x];
+            }";
+        let (dir, headers) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
+        fs::write(headers.path().join("tile.cuh"), "#define TILE 32\n").unwrap();
+        let include = headers.path().to_str().unwrap();
+        let line = ["scale", "flip<int, 4>", "-I", include, "-D", "SCALAR=double"];
+
+        let first = run(dir.path(), SOURCE, &line).unwrap();
+        let lines: Vec<_> = first.lines().collect();
+        assert!(lines[0].ends_with("scale(float*, double)"), "{first}");
+        assert!(lines[1].starts_with("  sm_80: ") && lines[1].contains(" registers"), "{first}");
+        assert!(lines[2].ends_with("flip<int, 4>(const int*, int*)"), "{first}");
+        assert!(lines[3].contains("512 bytes"), "{first}");
+        assert_eq!(lines[4..], ["cache: miss"]);
+        assert_eq!(run(dir.path(), SOURCE, &line).unwrap(), first.replace(": miss", ": hit"));
+    }
+
+    #[test]
+    fn failure_gives_the_compilers_message_and_status_1() {
+        let dir = tempfile::tempdir().unwrap();
+        let error = run(dir.path(), "\n__global__ void k() { missing(); }", &["k"]).unwrap_err();
+        let message = error.to_string();
+        assert!(message.contains("kernels.cu(2)") && message.contains("missing"), "{message}");
+        assert_eq!(finish(Err(error)), ExitCode::from(1));
     }
 }
