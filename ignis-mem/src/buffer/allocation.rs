@@ -122,15 +122,16 @@ impl Allocation {
     pub(super) fn release(&mut self) -> Result<()> {
         match mem::replace(&mut self.source, Source::Released) {
             Source::Resource(resource, layout) if layout.size() > 0 => {
-                if let Err(error) = self.join_users() {
-                    // Dropping the last handle to a pool would release the block after all.
-                    mem::forget(resource);
-                    return Err(error);
-                }
+                // After an error or a panic, dropping the last handle to a pool would release the
+                // block after all, without waiting for a stream that the pool never saw.
+                let resource = ManuallyDrop::new(resource);
+                self.join_users()?;
                 as_resource_call(move || {
                     // SAFETY: the block came from this resource with this layout, `source` no longer
                     // names it, and `join_users` ordered the stream after every use.
-                    unsafe { resource.deallocate(self.ptr, layout, &self.stream) }
+                    unsafe { resource.deallocate(self.ptr, layout, &self.stream) }?;
+                    drop(ManuallyDrop::into_inner(resource));
+                    Ok(())
                 })
             }
             Source::Foreign(owner) => {

@@ -10,7 +10,7 @@ use ignis_mem::{
 };
 use ignis_testkit::Simulation;
 
-use crate::cases::{MIB, Outcome, Resource, plain};
+use crate::cases::{MIB, Outcome, Resource, brief_stall, plain};
 
 const FAILURE: ErrorCode = ErrorCode::cudaErrorUnknown;
 
@@ -30,7 +30,15 @@ fn scenario(resource: fn(Device) -> Result<Resource>) -> Result<()> {
     drop((graph, weights));
     let mut copy = DeviceBuffer::zeroed_in(&a, 2, resource.clone())?;
     copy.copy_across_from(&output)?;
-    assert_eq!(copy.to_vec()?, [1, 2]);
+    copy.resize(3)?;
+    let copy = copy.move_to(&b)?;
+    drop(b.completion()?);
+    let mut away =
+        DeviceBuffer::zeroed_in(&Stream::new(Device::new(0)?)?, 3, plain(Device::new(0)?))?;
+    b.time(|| away.copy_across_from(&copy))?;
+    let mut host = HostBuffer::zeroed(&a, 3)?;
+    host.copy_across_from(&away)?;
+    assert_eq!(host.as_slice()?, [1, 2, 0]);
     resource.trim(0)
 }
 
@@ -103,6 +111,34 @@ fn resource_that_panics_in_a_drop_is_counted() -> Outcome {
     // SAFETY: nothing reads the buffer.
     drop(unsafe { DeviceBuffer::<u8>::uninit_in(&stream, 1, Arc::new(Panics)) }?);
     assert_eq!(drop_failures(), failures + 1);
+    Ok(())
+}
+
+#[test]
+fn failed_free_keeps_the_last_handle_to_its_pool() -> Outcome {
+    struct Refuses(Resource);
+    // SAFETY: every block is the upstream's, and is leaked.
+    unsafe impl MemoryResource for Refuses {
+        fn allocate(&self, layout: Layout, stream: &Stream) -> Result<DevicePtr> {
+            self.0.allocate(layout, stream)
+        }
+
+        unsafe fn deallocate(&self, _: DevicePtr, _: Layout, _: &Stream) -> Result<()> {
+            Err(Error::resource("on purpose"))
+        }
+    }
+    let _checked = Simulation::start();
+    let device = Device::new(0)?;
+    let (home, away) = (Stream::new(device)?, Stream::new(device)?);
+    let resource = Arc::new(Refuses(Arc::new(PoolResource::new(device, plain(device))?)));
+    // The pool never hears of the second stream, so it could not wait for it.
+    let mut buffer = DeviceBuffer::<u8>::zeroed_in(&home, 64, resource)?.move_to(&away)?;
+    let mut copy = DeviceBuffer::<u8>::zeroed(&away, 64)?;
+    let stall = brief_stall(&away)?;
+    buffer.fill(1)?;
+    copy.copy_from(&buffer)?;
+    drop((buffer, stall));
+    assert_eq!(copy.to_vec()?, [1; 64]);
     Ok(())
 }
 
