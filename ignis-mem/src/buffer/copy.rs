@@ -1,5 +1,7 @@
 //! Copies between buffers, and between buffers and borrowed host memory.
 
+use std::sync::{Arc, atomic};
+
 use bytemuck::Pod;
 use cudart_sys::{self as sys, cudaMemcpyKind};
 
@@ -108,7 +110,11 @@ pub(super) fn across_streams<T: Pod>(
         return Err(Error::NotCapturable { what: refusal });
     }
     let runner = near.stream();
-    runner.enqueue(|op| {
+    // A graph needs no borrow to use a buffer, so another thread's replay could overlap the copy.
+    let replayable = !far.is_frozen() && Arc::strong_count(far.allocation()) > 1;
+    // The count is read relaxed, and the replays of a graph that is gone must come before the copy.
+    atomic::fence(atomic::Ordering::Acquire);
+    runner.enqueue_holding(replayable.then(|| far.stream()), |op| {
         op.refuse_capture(refusal)?;
         op.admit(near.allocation())?;
         runner.wait_for(far.stream())?;

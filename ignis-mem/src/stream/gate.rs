@@ -90,6 +90,21 @@ impl Stream {
         work(&mut Op::new(self, gate))
     }
 
+    /// [`Stream::enqueue`], with other threads kept off `other`, a different stream, as well.
+    /// Nothing else holds two gates, and this takes them in the order of their identities.
+    pub(crate) fn enqueue_holding<'env, R>(
+        &'env self,
+        other: Option<&Stream>,
+        work: impl FnOnce(&mut Op<'env>) -> Result<R>,
+    ) -> Result<R> {
+        let _lower =
+            other.filter(|other| other.id() < self.id()).map(Self::lock_gate).transpose()?;
+        self.enqueue(|op| {
+            let _higher = other.filter(|other| other.id() > self.id()).map(|s| lock(&s.0.gate));
+            work(op)
+        })
+    }
+
     #[inline]
     pub(crate) fn lock_gate(&self) -> Result<MutexGuard<'_, Option<Recording>>> {
         refuse_inside_gate()?;

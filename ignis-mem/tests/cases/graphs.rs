@@ -1,5 +1,5 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::Arc;
+use std::sync::{Arc, Barrier};
 use std::thread;
 
 use ignis_mem::resource::StatisticsAdaptor;
@@ -60,6 +60,25 @@ cases!(
         let _overwrites = DeviceBuffer::<u8>::zeroed(&home, 4096)?;
         stall.release_after(&[&home])?;
         assert_eq!(output.to_vec()?, [7; 4096]);
+    }
+
+    fn replay_by_another_thread_never_races_a_copy_across_streams(stream: Stream) {
+        let mut source = DeviceBuffer::<u8>::zeroed(&stream, 4096)?;
+        let mut copy = DeviceBuffer::<u8>::zeroed(&Stream::new(stream.device())?, 4096)?;
+        let ((), graph) = stream.capture(|| source.fill(1).and_then(|()| source.fill(0)))?;
+        let start = &Barrier::new(2);
+        thread::scope(|scope| {
+            let replays = scope.spawn(move || {
+                start.wait();
+                (0..2000).try_for_each(|_| graph.launch())
+            });
+            start.wait();
+            while !replays.is_finished() {
+                copy.copy_across_from(&source)?;
+                assert!(copy.to_vec()? == [0; 4096], "the copy saw the middle of a replay");
+            }
+            replays.join().unwrap()
+        })?;
     }
 
     fn buffer_that_a_graph_holds_is_handed_back(stream: Stream) {
