@@ -20,6 +20,14 @@ pub fn count_drop_failure() {
     FAILURES.fetch_add(1, Ordering::Relaxed);
 }
 
+/// Drops a user's value inside a destructor, and counts a panic.
+pub(crate) fn drop_quietly<T>(value: T) {
+    quietly(|| {
+        drop(value);
+        Ok(())
+    });
+}
+
 /// Runs a destructor's work, which may call a user's resource, and counts an error or a panic.
 #[inline]
 pub(crate) fn quietly(release: impl FnOnce() -> Result<()>) {

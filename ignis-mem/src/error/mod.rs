@@ -7,8 +7,8 @@ mod refused;
 
 pub use code::{ErrorCode, check};
 pub(crate) use code::{cuda, ready};
-pub(crate) use dropped::quietly;
 pub use dropped::{count_drop_failure, drop_failures};
+pub(crate) use dropped::{drop_quietly, quietly};
 pub use out_of_memory::OutOfMemory;
 pub use refused::Refused;
 

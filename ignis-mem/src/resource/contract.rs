@@ -37,6 +37,8 @@ pub enum Access {
 ///   when the resource is dropped. Reuse by later work on that stream, or on one that waits for it,
 ///   counts as after.
 /// - It can be accessed as [`MemoryResource::access`] says, and that answer never changes.
+/// - If [`MemoryResource::is_stream_ordered`] says `false`, nothing still uses it: the host may write
+///   it at once.
 pub unsafe trait MemoryResource: Any + Send + Sync {
     /// Allocates uninitialised memory for use in `stream`'s order.
     ///

@@ -10,13 +10,14 @@ use cudart_sys::{self as sys, cudaMemPoolAttr as Attribute};
 use super::pending_frees::PendingFrees;
 use super::request::{allocate_with, check_layout, device_full};
 use super::{DevicePtr, MIN_ALIGNMENT, MemoryResource};
-use crate::error::{cuda, quietly};
+use crate::error::{cuda, drop_quietly, quietly};
 use crate::{Device, Error, OutOfMemory, Result, Stream};
 
 /// `cudaMallocAsync` from a driver pool: neither allocating nor freeing waits for the device.
 ///
 /// It owns its pool, or views one that it never reconfigures or destroys. Dropping one that owns its
-/// pool waits for the streams that freed into it (for the device, if one of them was foreign).
+/// pool waits for the streams that freed into it. If one of them was foreign it waits for the device,
+/// which a capture on any thread forbids: the pool is then leaked.
 #[doc(alias = "cudaMallocAsync", alias = "cuda_async_memory_resource")]
 pub struct AsyncResource {
     pool: sys::cudaMemPool_t,
@@ -266,7 +267,9 @@ unsafe impl MemoryResource for AsyncResource {
 
 impl Drop for AsyncResource {
     fn drop(&mut self) {
-        if self.owner.is_none() {
+        if let Some(owner) = self.owner.take() {
+            drop_quietly(owner);
+        } else {
             // SAFETY: the pool is ours, and this is its last use.
             let destroy = || unsafe { cuda!(cudaMemPoolDestroy(self.pool)) };
             quietly(|| {

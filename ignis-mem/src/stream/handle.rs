@@ -4,7 +4,7 @@ use std::any::Any;
 
 use cudart_sys as sys;
 
-use crate::error::{cuda, quietly, ready};
+use crate::error::{cuda, drop_quietly, quietly, ready};
 use crate::{Device, Event, Result};
 
 pub(super) enum Ownership {
@@ -51,5 +51,6 @@ impl Drop for Handle {
             // SAFETY: this is the handle's last use; CUDA lets queued work finish.
             quietly(|| self.device.with_current(|| unsafe { cuda!(cudaStreamDestroy(self.raw)) }));
         }
+        drop_quietly(std::mem::replace(&mut self.ownership, Ownership::Default));
     }
 }

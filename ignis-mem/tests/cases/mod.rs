@@ -4,10 +4,12 @@
 mod adaptors;
 mod buffers;
 mod copies;
+mod full;
 mod gate;
 mod graphs;
 mod host;
 mod pool;
+mod reentry;
 mod resources;
 mod sharing;
 mod streams;

@@ -3,6 +3,7 @@ use std::cell::Cell;
 use std::fmt;
 use std::fs::File;
 use std::io::{self, BufWriter, Write};
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
@@ -20,6 +21,9 @@ use crate::{DevicePtr, Error, MemoryResource, Result, Stream};
 #[doc(alias = "logging_resource_adaptor")]
 pub struct LoggingAdaptor {
     upstream: Arc<dyn MemoryResource>,
+    /// Lines that are not written yet. A request never waits for the writer, which is user code and
+    /// may be waiting for that request.
+    lines: Mutex<Vec<String>>,
     log: Mutex<Log>,
 }
 
@@ -31,17 +35,25 @@ struct Log {
 impl Log {
     fn attempt(&mut self, action: impl FnOnce(&mut dyn Write) -> io::Result<()>) {
         if self.failure.is_none() {
-            self.failure = action(&mut self.writer).err();
+            self.failure = catch_unwind(AssertUnwindSafe(|| action(&mut self.writer)))
+                .unwrap_or_else(|_| Err(io::Error::other("the writer panicked")))
+                .err();
         }
+    }
+
+    fn write_out(&mut self, lines: &Mutex<Vec<String>>) {
+        let lines = std::mem::take(&mut *lock(lines));
+        self.attempt(|writer| lines.iter().try_for_each(|line| writer.write_all(line.as_bytes())));
     }
 }
 
 impl LoggingAdaptor {
-    /// Logs to `writer`, one write a line. The writer must not use this resource.
+    /// Logs to `writer`, one write a line. A line that comes while the writer is busy is written
+    /// with the next one, or by [`LoggingAdaptor::flush`], which the writer itself must not call.
     pub fn new(upstream: Arc<dyn MemoryResource>, writer: impl Write + Send + 'static) -> Self {
         let mut log = Log { writer: Box::new(writer), failure: None };
         log.attempt(|writer| writer.write_all(b"Thread,Time,Action,Pointer,Size,Stream\n"));
-        Self { upstream, log: Mutex::new(log) }
+        Self { upstream, lines: Mutex::default(), log: Mutex::new(log) }
     }
 
     /// Logs to a file, replacing it. Lines are buffered, so [flush](LoggingAdaptor::flush) an adaptor
@@ -63,6 +75,7 @@ impl LoggingAdaptor {
     /// If this or any earlier write failed.
     pub fn flush(&self) -> Result<()> {
         let mut log = lock(&self.log);
+        log.write_out(&self.lines);
         log.attempt(|writer| writer.flush());
         let failed = |error| Err(io_error("could not write the allocation log", error));
         log.failure.as_ref().map_or(Ok(()), failed)
@@ -71,15 +84,17 @@ impl LoggingAdaptor {
     fn write(&self, action: &str, ptr: Option<DevicePtr>, layout: Layout, stream: &Stream) {
         let ptr = ptr.map_or("(nil)".into(), |ptr| format!("{ptr:?}"));
         let (thread, size, stream) = (thread_number(), layout.size(), stream.id().get());
-        lock(&self.log).attempt(|writer| {
+        {
+            let mut lines = lock(&self.lines);
             let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
             let (seconds, micros) = (now.as_secs(), now.subsec_micros());
             let [h, m, s] = [seconds / 3600 % 24, seconds / 60 % 60, seconds % 60];
             let time = format!("{h:02}:{m:02}:{s:02}.{micros:06}");
-            writer.write_all(
-                format!("{thread},{time},{action},{ptr},{size},{stream:#x}\n").as_bytes(),
-            )
-        });
+            lines.push(format!("{thread},{time},{action},{ptr},{size},{stream:#x}\n"));
+        }
+        if let Ok(mut log) = self.log.try_lock() {
+            log.write_out(&self.lines);
+        }
     }
 }
 
