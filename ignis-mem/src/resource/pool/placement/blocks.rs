@@ -43,11 +43,20 @@ pub(super) struct Blocks {
     /// A hash table of the live blocks, at most half full.
     buckets: Vec<BlockId>,
     live: usize,
+    /// A bit for each record, set while its block is live. These stay in the processor's cache when
+    /// the records do not.
+    live_bits: Vec<u64>,
 }
 
 impl Blocks {
     pub(super) fn new() -> Self {
-        Self { records: vec![Block::UNUSED], spare: NONE, buckets: vec![NONE; 64], live: 0 }
+        Self {
+            records: vec![Block::UNUSED],
+            spare: NONE,
+            buckets: vec![NONE; 64],
+            live: 0,
+            live_bits: vec![0],
+        }
     }
 
     /// Whether `count` more records are sure to have an id.
@@ -74,6 +83,7 @@ impl Blocks {
         }
         self.spare = BlockId::try_from(len).unwrap_or(BlockId::MAX);
         self.records.push(Block::UNUSED);
+        self.live_bits.resize(len / 64 + 1, 0);
     }
 
     #[inline]
@@ -81,6 +91,25 @@ impl Blocks {
         let next = std::mem::replace(&mut self.spare, id);
         let block = &mut self[id];
         (block.size, block.next) = (0, next);
+    }
+
+    /// Whether the block is a free one of `owner`'s. It does not read the record of a live block.
+    #[inline]
+    pub(super) fn is_free_for(&self, id: BlockId, owner: Owner) -> bool {
+        self.live_bits[id as usize / 64] & 1 << (id % 64) == 0 && self[id].owner == owner
+    }
+
+    /// Starts to bring a record into the processor's cache, without waiting for it.
+    #[inline]
+    pub(super) fn prefetch(&self, id: BlockId) {
+        #[cfg_attr(not(target_arch = "x86_64"), expect(unused_variables))]
+        let record = self.records.as_ptr().wrapping_add(id as usize);
+        #[cfg(target_arch = "x86_64")]
+        // SAFETY: every x86-64 processor has the instruction, and no address makes it fault.
+        unsafe {
+            use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+            _mm_prefetch::<_MM_HINT_T0>(record.cast());
+        }
     }
 
     pub(super) fn iter(&self) -> impl Iterator<Item = &Block> {
@@ -97,6 +126,7 @@ impl Blocks {
     #[inline]
     pub(super) fn mark_live(&mut self, id: BlockId) {
         self.live += 1;
+        self.live_bits[id as usize / 64] |= 1 << (id % 64);
         if 2 * self.live > self.buckets.len() {
             self.grow_table();
         }
@@ -137,6 +167,7 @@ impl Blocks {
             _ => self[previous].next = self[id].next,
         }
         self.live -= 1;
+        self.live_bits[id as usize / 64] &= !(1 << (id % 64));
         Some(id)
     }
 }

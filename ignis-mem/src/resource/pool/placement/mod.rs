@@ -180,12 +180,15 @@ impl Heap {
     #[inline(always)]
     fn give(&mut self, mut id: BlockId, owner: Owner, mut epoch: u64) {
         let Block { below, above, .. } = self.blocks[id];
-        if self.blocks[above].owner == owner {
+        // The two cache misses overlap, and a later split of this block writes to `above` too.
+        self.blocks.prefetch(above);
+        self.blocks.prefetch(below);
+        if self.blocks.is_free_for(above, owner) {
             epoch = epoch.max(self.blocks[above].epoch);
             self.unlink(above);
             self.absorb(id, above);
         }
-        if self.blocks[below].owner == owner {
+        if self.blocks.is_free_for(below, owner) {
             epoch = epoch.max(self.blocks[below].epoch);
             self.unlink(below);
             self.absorb(below, id);
