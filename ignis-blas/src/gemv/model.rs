@@ -133,12 +133,13 @@ impl Decode {
                 Parameters { late_release: true, ..Parameters::tensor(512, 1, 10) }
             }
             _ if groups <= 2 * card.sms => Parameters::tensor(512, rows, 4),
+            _ if self.m > 8 && groups >= 8 * card.sms => Parameters::tensor(256, 4, 2),
             _ if share > 4 * ONE_WAVE => Parameters::tensor(512, 2, 2),
             _ => {
                 // Taller tiles read x half as often, but may leave more of the last round idle.
                 let slots = 2 * card.sms;
                 let work = |rows: usize| groups.div_ceil(rows).div_ceil(slots) * rows;
-                let short = 10 * work(1) < 9 * work(2);
+                let short = self.m <= 8 && 10 * work(1) < 9 * work(2);
                 persistent(if short {
                     Parameters::tensor(512, 1, 4)
                 } else {
