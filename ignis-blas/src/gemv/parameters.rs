@@ -103,7 +103,9 @@ impl Parameters {
             ("TALL", (decode.m > 8).into()),
             ("W_BY_K", decode.w_by_k.into()),
         ]);
-        defines.extend(specialise.then(|| ("VECTORS", decode.vectors())));
+        // With a known count, the tensor kernel's loop over k compiles to slower code.
+        let fixed = specialise && !(self.tensor_cores && self.span(decode) > self.step());
+        defines.extend(fixed.then(|| ("VECTORS", decode.vectors())));
         Source { name, text, defines, shared: !specialise }
     }
 }

@@ -150,9 +150,9 @@ impl<T: Half + Product<T, Y>, Y: Element> GemvPlan<T, Y> {
     /// # Errors
     /// As [`GemvPlan::tune`].
     pub fn tune_with(&mut self, progress: impl FnMut(Progress)) -> Result<TuneReport> {
-        let (_, report) =
+        let (prepared, report) =
             tuning::tune::<T, T, Y>(&self.context, &self.problem, self.settings, progress)?;
-        self.prepare(&self.problem)?;
+        self.layouts.get_mut().insert(self.problem, Arc::new(prepared));
         Ok(report)
     }
 

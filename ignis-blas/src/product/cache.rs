@@ -23,11 +23,15 @@ impl<P> Default for PlanCache<P> {
 impl<P: Clone> PlanCache<P> {
     /// New tuning results outdate everything prepared before them.
     #[inline]
-    pub(crate) fn get(&mut self, problem: &Problem, revision: u64) -> Option<P> {
+    pub(crate) fn follow(&mut self, revision: u64) {
         if self.revision != revision {
             self.clear();
             self.revision = revision;
         }
+    }
+
+    #[inline]
+    pub(crate) fn get(&mut self, problem: &Problem) -> Option<P> {
         // Comparing costs less than hashing, and one problem is often run many times over.
         match self.plans.peek_mru() {
             Some((latest, plan)) if latest == problem => Some(plan.clone()),
@@ -61,7 +65,7 @@ mod tests {
         for m in 1..1_000_000 {
             cache.insert(problem(m), m);
             if m % 500 == 0 {
-                assert_eq!(cache.get(&problem(0), 0), Some(0));
+                assert_eq!(cache.get(&problem(0)), Some(0));
             }
         }
         assert_eq!(cache.plans.len(), CAPACITY.get());
@@ -71,6 +75,7 @@ mod tests {
     fn new_tuning_results_empty_it() {
         let mut cache = PlanCache::default();
         cache.insert(problem(1), 1);
-        assert_eq!(cache.get(&problem(1), 1), None);
+        cache.follow(1);
+        assert_eq!(cache.get(&problem(1)), None);
     }
 }

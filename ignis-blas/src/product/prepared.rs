@@ -155,8 +155,7 @@ impl Prepared {
         problem: &Problem,
         settings: Settings,
     ) -> Result<Arc<Self>> {
-        let revision = context.tuning_revision();
-        if let Some(prepared) = cache.borrow_mut().get(problem, revision) {
+        if let Some(prepared) = cache.borrow_mut().get(problem) {
             return Ok(prepared);
         }
         // The cache is not borrowed here: the resource may call back into the caller's code.

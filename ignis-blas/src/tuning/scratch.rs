@@ -10,7 +10,7 @@ use crate::{BatchMut, BatchRef, Element, Gemm, Product, Result};
 /// Random values repeat with this period, a prime, so that the host need not hold a whole operand.
 const PERIOD: usize = 65_521;
 /// Inputs are copied until they fill this much, so that each run reads its own from memory.
-const ROTATION: usize = 256 << 20;
+const ROTATION: usize = 1 << 30;
 const MAX_COPIES: usize = 64;
 const SAMPLES: usize = 24;
 
@@ -87,6 +87,8 @@ pub(super) struct Scratch<A: Element, B: Element, D: Element> {
     d: DeviceBuffer<D>,
     /// How many runs make one pass over the inputs' copies.
     pub(super) copies: usize,
+    /// The bytes that such a pass reads.
+    pub(super) rotation: usize,
 }
 
 impl<A: Product<B, D>, B: Element, D: Element> Scratch<A, B, D> {
@@ -94,7 +96,9 @@ impl<A: Product<B, D>, B: Element, D: Element> Scratch<A, B, D> {
         let Context { stream, resource, .. } = context;
         let bytes =
             [problem.a.shape.span()? * size_of::<A>(), problem.b.shape.span()? * size_of::<B>()];
-        let copies = ROTATION.div_ceil((bytes[0] + bytes[1]).max(1)).min(MAX_COPIES);
+        let (each, room) =
+            ((bytes[0] + bytes[1]).max(1), ROTATION.min(stream.device().memory()?.free / 4));
+        let copies = (room / each).clamp(1, MAX_COPIES);
         // A much smaller operand is the activations, which the product before leaves in the cache.
         let copies_of = |own: usize, other: usize| if own < other / 8 { 1 } else { copies };
         let bias_address = if problem.bias_aligned { 0 } else { size_of::<D>() };
@@ -115,6 +119,7 @@ impl<A: Product<B, D>, B: Element, D: Element> Scratch<A, B, D> {
                 resource.clone(),
             )?,
             copies,
+            rotation: copies * bytes[0].max(bytes[1]),
         })
     }
 

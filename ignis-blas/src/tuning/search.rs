@@ -79,13 +79,20 @@ pub(crate) fn tune<A: Product<B, D>, B: Element, D: Element>(
         step();
     }
 
+    // A long pass leaves none of its first inputs in the cache, and so can follow itself. Flushing is
+    // for short ones only: its dirty lines compete with the products that follow.
     let l2 = context.stream.device().properties()?.l2_cache;
+    let flush_bytes = if scratch.rotation < 3 * l2 { 2 * l2 } else { 0 };
     let mut flush =
-        DeviceBuffer::<u8>::zeroed_in(&context.stream, 2 * l2, context.resource.clone())?;
+        DeviceBuffer::<u8>::zeroed_in(&context.stream, flush_bytes, context.resource.clone())?;
     let copies = u32::try_from(scratch.copies).unwrap_or(1);
     for _ in 0..ROUNDS {
         for runner in runners.iter_mut().flatten() {
-            flush.fill(0)?;
+            if flush.is_empty() {
+                runner.graph.launch()?
+            } else {
+                flush.fill(0)?
+            }
             runner.rounds.push(context.stream.time(|| runner.graph.launch())? / copies);
         }
         step();
