@@ -9,8 +9,6 @@ use super::cublas::Cublas;
 use super::operands::{Layout, Number, Pool};
 use crate::timing::median;
 
-const REPLAYS: usize = 9;
-
 /// What every product suite needs.
 pub struct Arena {
     pub stream: Stream,
@@ -103,11 +101,15 @@ impl<'a, T: Number> Contest<'a, T> {
     /// The sides take turns, in an order that rotates, and the card rests between them.
     pub fn scores(&self) -> Result<Vec<Score>> {
         let mut times = vec![Vec::new(); self.sides.len()];
-        for round in 0..REPLAYS {
+        for round in 0..if self.layout.brief { 5 } else { 9 } {
             for side in (0..times.len()).map(|turn| (round + turn) % self.sides.len()) {
                 let time = self.sides[side].0()?;
                 times[side].push(time.as_secs_f64() * 1e6 / self.layout.calls::<T>() as f64);
-                std::thread::sleep((2 * time).min(Duration::from_millis(10)));
+                std::thread::sleep((2 * time).min(Duration::from_millis(if self.layout.brief {
+                    2
+                } else {
+                    10
+                })));
             }
         }
         let score = |(times, side): (Vec<f64>, &(Replay<'_>, f64))| Score {

@@ -14,20 +14,21 @@ use crate::timing::alternate;
 
 const SIDE: usize = 256;
 /// Few enough that the launch queue never fills.
-const CALLS: usize = 200;
+const CALLS: usize = 500;
 
 /// A square bf16 product. Its descriptors live as long as the process.
 struct Raw {
     handle: cublasLtHandle_t,
     operation: cublasLtMatmulDesc_t,
-    layout: cublasLtMatrixLayout_t,
+    /// Of A, B and C.
+    layouts: [cublasLtMatrixLayout_t; 3],
     found: cublasLtMatmulHeuristicResult_t,
 }
 
 impl Raw {
     fn new() -> Result<Self> {
-        let (mut handle, mut operation, mut layout, mut preference) =
-            (null_mut(), null_mut(), null_mut(), null_mut());
+        let (mut handle, mut operation, mut layouts, mut preference) =
+            (null_mut(), null_mut(), [null_mut(); 3], null_mut());
         let (mut found, mut count, side) =
             (cublasLtMatmulHeuristicResult_t::default(), 0, SIDE as u64);
         let limit = cublasLtMatmulPreferenceAttributes_t::CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES;
@@ -39,13 +40,16 @@ impl Raw {
                 cublasComputeType_t::CUBLAS_COMPUTE_32F,
                 cudaDataType::CUDA_R_32F,
             ))?;
-            check(cublasLtMatrixLayoutCreate(
-                &mut layout,
-                cudaDataType::CUDA_R_16BF,
-                side,
-                side,
-                side.cast_signed(),
-            ))?;
+            for layout in &mut layouts {
+                check(cublasLtMatrixLayoutCreate(
+                    layout,
+                    cudaDataType::CUDA_R_16BF,
+                    side,
+                    side,
+                    side.cast_signed(),
+                ))?;
+            }
+            let [a, b, c] = layouts;
             check(cublasLtMatmulPreferenceCreate(&mut preference))?;
             check(cublasLtMatmulPreferenceSetAttribute(
                 preference,
@@ -54,12 +58,11 @@ impl Raw {
                 8,
             ))?;
             check(cublasLtMatmulAlgoGetHeuristic(
-                handle, operation, layout, layout, layout, layout, preference, 1, &mut found,
-                &mut count,
+                handle, operation, a, b, c, c, preference, 1, &mut found, &mut count,
             ))?;
         }
         ensure!(count == 1, "the heuristic found nothing");
-        Ok(Self { handle, operation, layout, found })
+        Ok(Self { handle, operation, layouts, found })
     }
 }
 
@@ -81,8 +84,8 @@ pub fn run(arena: &Arena) -> Result<()> {
     let (input, output) =
         (a.buffer().as_raw().cast(), for_raw.as_device_slice_mut().as_raw_mut().cast());
     let (one, zero, scratch) = (1.0f32, 0.0f32, workspace.as_raw_mut().cast());
-    let mut call_raw = || {
-        let Raw { handle, operation, layout, ref found } = raw;
+    let call_raw = || {
+        let Raw { handle, operation, layouts: [a, b, c], ref found } = raw;
         // SAFETY: all three matrices are SIDE × SIDE, belong to this stream, and outlive its work.
         check(unsafe {
             let (alpha, beta) = ((&raw const one).cast(), (&raw const zero).cast());
@@ -91,14 +94,14 @@ pub fn run(arena: &Arena) -> Result<()> {
                 operation,
                 alpha,
                 input,
-                layout,
+                a,
                 input,
-                layout,
+                b,
                 beta,
                 output,
-                layout,
+                c,
                 output,
-                layout,
+                c,
                 &found.algo,
                 scratch,
                 WORKSPACE,
@@ -107,9 +110,10 @@ pub fn run(arena: &Arena) -> Result<()> {
         })
     };
     let times = alternate(&mut [
-        &mut || batch(&mut call_raw),
+        &mut || batch(&mut || call_raw()),
         &mut || batch(&mut || Ok(blas.gemm(1.0, &a, &a, 0.0, &mut *for_gemm)?)),
         &mut || batch(&mut || Ok(plan.gemm(1.0, &a, &a, 0.0, &mut *for_plan)?)),
+        &mut || batch(&mut || call_raw()),
     ])?;
     for output in &outputs {
         ensure!(
@@ -119,7 +123,11 @@ pub fn run(arena: &Arena) -> Result<()> {
     }
 
     let mut table = Table::new("Host time of one product, µs", &["call", "time", "÷ raw"]);
-    for (name, time) in ["cublasLtMatmul", "blas.gemm", "MatmulPlan"].into_iter().zip(&times) {
+    for (name, time) in
+        ["cublasLtMatmul", "blas.gemm", "MatmulPlan", "cublasLtMatmul again, for the noise"]
+            .into_iter()
+            .zip(&times)
+    {
         table.row([name.into(), figure(*time), ratio(time / times[0])]);
     }
     table.print();

@@ -49,12 +49,14 @@ numbers! {
 pub struct Layout {
     pub size: Size,
     pub transposed: [bool; 2],
+    /// Whether it is one of hundreds, and so gets shorter graphs and fewer replays.
+    pub brief: bool,
 }
 
 impl Layout {
     /// `x·wᵀ`.
     pub fn linear(size: Size) -> Self {
-        Self { size, transposed: [false, true] }
+        Self { size, transposed: [false, true], brief: false }
     }
 
     /// The calls in a graph: one pass over the rotation, unless the arithmetic would take too long.
@@ -64,7 +66,8 @@ impl Layout {
         let seconds = (m * n * k) as f64 / rate + (m * n * size_of::<T>()) as f64 / 2e12;
         #[expect(clippy::cast_possible_truncation, reason = "the cast saturates")]
         let affordable = (GRAPH_TIME / seconds) as usize;
-        (ROTATION / (n * k * size_of::<T>())).min(affordable).clamp(4, MAX_CALLS)
+        let most = affordable.min(MAX_CALLS) / if self.brief { 4 } else { 1 };
+        (ROTATION / (n * k * size_of::<T>())).min(most).max(4)
     }
 }
 

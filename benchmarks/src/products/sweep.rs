@@ -1,6 +1,6 @@
 //! `sweep [--routes] [SEED [COUNT]]`: random shapes, layouts and types, to show that no route loses.
 //!
-//! `--routes` times every route that a shape can take and prints all the rows, to check the cost models.
+//! `--routes` times every route that a shape can take and prints each row at once, to check the cost models.
 
 use anyhow::{Context, Result};
 use ignis::blas::{Route, RouteKind, Routing};
@@ -13,6 +13,19 @@ use crate::table::{Table, figure, ratio};
 use crate::timing::geometric_mean;
 
 const KINDS: [RouteKind; 3] = [RouteKind::CublasLt, RouteKind::Gemv, RouteKind::Restaged];
+
+const HEADER: [&str; 10] = [
+    "type",
+    "m, n, k",
+    "layout",
+    "route",
+    "cuBLAS",
+    "gemm",
+    "gain",
+    "on cuBLASLt",
+    "on gemv",
+    "restaged",
+];
 
 struct Row {
     cells: Vec<String>,
@@ -28,7 +41,7 @@ fn random_layout(random: &mut fastrand::Rng) -> Layout {
         extent.next_multiple_of(if extent < 16 { 1 } else { [1, 2, 8, 8, 64][random.usize(..5)] })
     };
     let size = [extent(1.0, 4096.0), extent(16.0, 16_384.0), extent(16.0, 16_384.0)];
-    Layout { size, transposed: [random.u8(..4) == 0, random.bool()] }
+    Layout { size, transposed: [random.u8(..4) == 0, random.bool()], brief: true }
 }
 
 pub fn run(device: Device, options: &[String]) -> Result<()> {
@@ -44,29 +57,17 @@ pub fn run(device: Device, options: &[String]) -> Result<()> {
         layouts[[0, 0, 1, 2][random.usize(..4)]].push(random_layout(&mut random));
     }
 
+    if every_route {
+        println!("{}", HEADER.join("\t"));
+    }
     let arena = Arena::new(device)?;
     let mut rows = measure::<bf16>(&arena, &layouts[0], every_route)?;
     rows.extend(measure::<f16>(&arena, &layouts[1], every_route)?);
     rows.extend(measure::<f32>(&arena, &layouts[2], every_route)?);
     rows.sort_by(|one, other| one.gain.total_cmp(&other.gain));
 
-    let header = [
-        "type",
-        "m, n, k",
-        "layout",
-        "route",
-        "cuBLAS",
-        "gemm",
-        "gain",
-        "on cuBLASLt",
-        "on gemv",
-        "restaged",
-    ];
-    let title = if every_route { "Sweep, µs" } else { "Sweep: the eight worst, µs" };
-    let mut table = Table::new(title, &header[..if every_route { 10 } else { 7 }]);
-    rows.iter()
-        .take(if every_route { rows.len() } else { 8 })
-        .for_each(|row| table.row(row.cells.clone()));
+    let mut table = Table::new("Sweep: the eight worst, µs", &HEADER[..7]);
+    rows.iter().take(8).for_each(|row| table.row(row.cells[..7].to_vec()));
     table.print();
 
     let mut table = Table::new(
@@ -140,6 +141,9 @@ fn measure<T: Number>(arena: &Arena, layouts: &[Layout], every_route: bool) -> R
         let mut cells = vec![T::NAME.into(), label(layout.size), transposes, taken.to_string()];
         cells.extend([figure(scores[0].micros), figure(scores[1].micros), ratio(gain)]);
         cells.extend(sides.into_iter().map(|side| figure(side.map(|side| scores[side].micros))));
+        if every_route {
+            println!("{}", cells.join("\t"));
+        }
         Ok(Row { cells, route: taken, gain })
     };
     layouts.iter().map(row).collect()

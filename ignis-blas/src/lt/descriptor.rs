@@ -51,8 +51,10 @@ descriptors! {
 /// A problem in cuBLASLt's terms.
 pub(super) struct Descriptors {
     pub(super) operation: Operation,
-    /// Its first and second operands, its addend and its output.
-    pub(super) layouts: [Layout; 4],
+    /// Its first and second operands, and its output.
+    layouts: [Layout; 3],
+    /// `None` where it is laid out as the output is.
+    addend: Option<Layout>,
 }
 
 impl Descriptors {
@@ -90,10 +92,18 @@ impl Descriptors {
         let layouts = [
             layout(lowered.first, first)?,
             layout(lowered.second, second)?,
-            layout(lowered.addend, c.kind)?,
             layout(lowered.out, d.kind)?,
         ];
-        Ok(Self { operation, layouts })
+        let addend =
+            (lowered.addend != lowered.out).then(|| layout(lowered.addend, c.kind)).transpose()?;
+        Ok(Self { operation, layouts, addend })
+    }
+
+    /// Those of the first and second operands, the addend and the output.
+    #[inline]
+    pub(super) fn layouts(&self) -> [cublasLtMatrixLayout_t; 4] {
+        let [first, second, out] = &self.layouts;
+        [first.0, second.0, self.addend.as_ref().unwrap_or(out).0, out.0]
     }
 
     /// Sets the pointers that cuBLASLt takes through the descriptor, where the problem has them.

@@ -56,7 +56,7 @@ fn ask<const COUNT: usize>(
     let aligned = ptr::without_provenance(MIN_ALIGNMENT);
     descriptors.point_at(problem, aligned, [aligned; 2])?;
 
-    let [first, second, addend, out] = descriptors.layouts.each_ref().map(|layout| layout.0);
+    let [first, second, addend, out] = descriptors.layouts();
     let mut found = [cublasLtMatmulHeuristicResult_t::default(); COUNT];
     let (wanted, mut count) = (i32::try_from(COUNT).unwrap_or(1), 0);
     let asked = handle.device.with_current(|| {
@@ -182,7 +182,7 @@ impl Matmul {
         let descriptors = &self.descriptors;
         descriptors.point_at(&self.problem, bias, pointers.scales)?;
         let (first, second) = swapped(a, b);
-        let layouts = &descriptors.layouts;
+        let layouts = descriptors.layouts();
         // SAFETY: the caller's promise; the descriptors and the algorithm were made for the problem.
         unsafe {
             cublas!(cublasLtMatmul(
@@ -190,14 +190,14 @@ impl Matmul {
                 descriptors.operation.0,
                 pointers.alpha.cast(),
                 first.cast(),
-                layouts[0].0,
+                layouts[0],
                 second.cast(),
-                layouts[1].0,
+                layouts[1],
                 pointers.beta.cast(),
                 pointers.c.cast(),
-                layouts[2].0,
+                layouts[2],
                 pointers.d.cast(),
-                layouts[3].0,
+                layouts[3],
                 &self.algorithm.data.raw(),
                 workspace.cast(),
                 self.algorithm.workspace,

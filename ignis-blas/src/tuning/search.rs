@@ -16,8 +16,9 @@ use crate::{Algorithm, Element, Error, Product, Result, RouteKind, Routing, lt};
 
 /// Candidates take turns, so that a drifting clock touches them alike.
 const ROUNDS: usize = 9;
-/// A winner must gain this share of the time, and twice the noise.
-const MIN_GAIN: f64 = 0.02;
+/// A winner must gain this share of the time, and twice the noise. Where the operands lie in memory can
+/// move a product by nearly as much, and repeating it on one set of scratch data does not show that.
+const MIN_GAIN: f64 = 0.04;
 
 /// A candidate that has given a right result.
 struct Runner {

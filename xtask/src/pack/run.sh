@@ -95,6 +95,8 @@ run_tests() {
         # Tests provoke API errors on purpose, and fault kernels in child processes.
         sanitizer=("$sanitizer" --error-exitcode 99 --require-cuda-init no
             --target-processes application-only)
+        # Under the sanitizer, one thread's work can ruin another's capture.
+        export RUST_TEST_THREADS=1
     fi
 
     for program in "$tree"/tests/$package/*; do
