@@ -60,14 +60,20 @@ impl Decode {
             return false;
         }
         // Short lines leave most lanes idle, which matters once the launch is not the whole cost.
-        let line = if self.w_by_k { self.n.min(self.k) } else { self.k };
-        if line < 256 && share > 4 * KIB {
+        let short = self.k < 256 || (self.w_by_k && self.n < 64);
+        if short && share > 4 * KIB {
             return false;
         }
-        match (self.aligned, self.w_by_k, self.m) {
-            (false, ..) | (true, false, ..=8) => true,
-            (true, false, _) => share <= 2 * TWO_PASSES && self.n.div_ceil(16) <= 5 * card.sms,
-            (true, true, _) => share <= IN_REGISTERS,
+        let tiles = self.n.div_ceil(16);
+        match (self.aligned, self.w_by_k) {
+            (true, false) if self.m <= 8 => true,
+            // Each tile reads all of x, which with so many rows weighs as much as the weights do.
+            (true, false) if 2 * tiles <= card.sms => share <= IN_REGISTERS,
+            (true, false) => share <= 2 * TWO_PASSES && tiles <= 5 * card.sms,
+            (true, true) => share <= IN_REGISTERS,
+            // Each wave of blocks adds the unaligned ends one by one, which only a long k hides.
+            (false, false) => self.k >= 2048 || tiles <= card.sms,
+            (false, true) => self.m <= 4 && self.k >= 2048 && share > TWO_PASSES,
         }
     }
 
@@ -154,7 +160,7 @@ impl Decode {
     fn split(&self, parameters: Parameters, card: &Card, workspace_limit: usize) -> Parameters {
         let (tiles, passes) =
             (self.n.div_ceil(parameters.tile()), self.vectors().div_ceil(parameters.step()));
-        if 4 * tiles > 3 * card.sms || passes <= 3 {
+        if 4 * tiles > 3 * card.sms || passes <= if self.w_by_k { 2 } else { 3 } {
             return parameters;
         }
         let wanted = card.sms * parameters.resident(self, card) / tiles;

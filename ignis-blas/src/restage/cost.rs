@@ -1,6 +1,7 @@
 //! Whether restaging pays.
 //!
-//! The rates were measured on an H200, and are scaled by the card's multiprocessors and bandwidth.
+//! The rates were fitted to `cargo xtask bench sweep --routes 7 400` on an H200, so that no shape loses,
+//! and are scaled by the card's multiprocessors and bandwidth.
 //! Before Hopper the aligned kernels are much less ahead, so there restaging must gain more.
 
 use super::Restaging;
@@ -10,15 +11,16 @@ use crate::product::{Operand, Problem};
 
 /// Multiply-adds a microsecond on one multiprocessor: with lines aligned to 16, 4 and 2 bytes.
 const ALIGNED_RATE: f64 = 2.4e6;
-const PAIRED_RATE: f64 = 0.85e6;
-const SINGLE_RATE: f64 = 0.45e6;
+const PAIRED_RATE: f64 = 0.8e6;
+const SINGLE_RATE: f64 = 0.38e6;
 /// Microseconds.
 const PRODUCT_LAUNCH: f64 = 2.7;
+const UNALIGNED_LAUNCH: f64 = 4.0;
 const COPY_LAUNCH: f64 = 1.8;
 
 impl Restaging {
     pub(crate) fn pays(&self, card: &Card) -> bool {
-        1.15 * self.restaged_time(card) < direct_time(&self.problem, card)
+        1.1 * self.restaged_time(card) < direct_time(&self.problem, card)
     }
 
     fn restaged_time(&self, card: &Card) -> f64 {
@@ -46,11 +48,8 @@ fn direct_time(problem: &Problem, card: &Card) -> f64 {
             && whole(operand.shape.stored().1)
     };
     let all_paired = [problem.a, problem.b, problem.c, problem.d].into_iter().all(paired);
-    let (rate, bandwidth, per_k) =
-        if all_paired { (PAIRED_RATE, 0.5, 0.008) } else { (SINGLE_RATE, 0.3, 0.014) };
-    // These kernels step through k slowly, which shows when there are few blocks.
-    let latency = per_k * problem.size().2.min(1024) as f64;
-    PRODUCT_LAUNCH + work_time(problem, card, rate, bandwidth).max(latency)
+    let (rate, share) = if all_paired { (PAIRED_RATE, 0.6) } else { (SINGLE_RATE, 0.4) };
+    UNALIGNED_LAUNCH + work_time(problem, card, rate, share)
 }
 
 /// The longer of the arithmetic, in whole tiles, and of moving the operands at a share of the bandwidth.

@@ -45,7 +45,7 @@ fn panels_keep_within_a_small_workspace() {
 #[ignore = "needs a CUDA device"]
 fn large_weights_are_not_copied_for_an_odd_vocabulary() {
     let gpu = Gpu::new();
-    let case = Case { beta: 0.75, epilogue: Epilogue::BiasRelu, ..Case::linear(40, 30_523, 512) };
+    let case = Case { beta: 0.75, epilogue: Epilogue::BiasRelu, ..Case::linear(136, 30_523, 512) };
     assert_eq!(case.check::<bf16, bf16, bf16>(&gpu.blas).kind, RouteKind::Restaged);
     assert!(gpu.blas.workspace_size() < 30_523 * 512, "{}", gpu.blas.workspace_size());
 }

@@ -20,7 +20,7 @@ impl Kernel {
     /// How many blocks of this size one multiprocessor can hold at once.
     ///
     /// # Errors
-    /// [`Error::InvalidLaunch`] if the block or the shared memory is past its limit.
+    /// [`Error::InvalidLaunch`](crate::Error::InvalidLaunch) if the block or the shared memory is past its limit.
     #[doc(alias = "cuOccupancyMaxActiveBlocksPerMultiprocessor")]
     pub fn blocks_per_sm(&self, block: impl Into<Dim3>, shared_memory: usize) -> Result<u32> {
         let block = block.into();
@@ -44,7 +44,7 @@ impl Kernel {
     /// `shared_memory` bytes of dynamic shared memory.
     ///
     /// # Errors
-    /// [`Error::InvalidLaunch`] if the shared memory is past its limit.
+    /// [`Error::InvalidLaunch`](crate::Error::InvalidLaunch) if the shared memory is past its limit.
     #[doc(alias = "cuOccupancyMaxPotentialBlockSize")]
     pub fn occupancy_config(&self, len: usize, shared_memory: usize) -> Result<LaunchConfig> {
         let (raw, mut grid, mut block) = (self.as_raw(), 0, 0);
