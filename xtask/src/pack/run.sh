@@ -49,6 +49,12 @@ start() {
     die "$name is not in this pack, which has:" $(find "$tree" -maxdepth 2 -type f -executable -printf '%f ')
 }
 
+# ignis never destroys a cuBLAS handle, so memcheck reports the memory of each.
+only_cublas_handles_leaked() {
+    grep -q '^test result: ok' "$log" &&
+        grep -q "ERROR SUMMARY: $(grep -c 'Host Frame: cublasCreate' "$log") error" "$log"
+}
+
 # Runs one program under the time limit, and adds its outcome to the summary.
 step() {
     local label=$1 status=0 began=$SECONDS count
@@ -61,6 +67,7 @@ step() {
     tail --pid="$running" --sleep-interval=0.1 --lines=+1 --follow "$log"
     wait "$running" || status=$?
     running=
+    ((status == 99)) && only_cublas_handles_leaked && status=0
     count=$(sed -n 's/^test result: .* \([0-9]*\) passed;.*/\1/p' "$log" | tail -n 1)
     passed=$((passed + ${count:-1 - (status != 0)}))
     if ((status == 0)); then
@@ -95,8 +102,10 @@ run_tests() {
         # Tests provoke API errors on purpose, and fault kernels in child processes.
         sanitizer=("$sanitizer" --error-exitcode 99 --require-cuda-init no
             --target-processes application-only)
-        # Under the sanitizer, one thread's work can ruin another's capture.
+        # The sanitizer waits for the device whenever a module is unloaded, which ruins any capture. So
+        # tests run one at a time, without the one that unloads in a capture. Another leaks on purpose.
         export RUST_TEST_THREADS=1
+        set -- "$@" --skip loading_work_inside_a_captured --skip whatever_happens_to_its_source
     fi
 
     for program in "$tree"/tests/$package/*; do

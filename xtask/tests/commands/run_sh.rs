@@ -65,6 +65,18 @@ fn sanitize_runs_memcheck_on_all_and_racecheck_on_the_kernels() {
 }
 
 #[test]
+fn sanitize_excuses_the_memory_of_cublas_handles_and_nothing_more() {
+    for (errors, status, verdict) in [(1, 0, "ok      "), (2, 1, "FAILED  ")] {
+        let home = pack(&[("tests/ignis-mem/t", PASSES)], "");
+        let report = format!(
+            "echo 'test result: ok. 1 passed;'; echo 'Host Frame: cublasCreate_v2'; echo 'ERROR SUMMARY: {errors} errors'; exit 99"
+        );
+        home.script("cuda/bin/compute-sanitizer", &report);
+        run(&home, &["sanitize"]).says(status, &format!("{verdict}ignis-mem/t memcheck"));
+    }
+}
+
+#[test]
 fn programs_get_their_arguments_and_the_toolkit_and_come_from_the_newest_archive() {
     let echo = r#"echo "$LD_LIBRARY_PATH|$1|$2"; exit 7"#;
     let home = pack(&[("examples/demo", echo), ("bin/ignis-bench", echo)], "");
