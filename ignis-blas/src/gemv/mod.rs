@@ -1,5 +1,6 @@
 //! Decode products: one to 16 rows times a weight matrix, limited by how fast the weights are read.
 
+mod cost;
 mod decode;
 mod launch;
 mod model;

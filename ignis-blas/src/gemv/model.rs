@@ -1,4 +1,4 @@
-//! Which kernel suits a decode on a card, and whether it beats cuBLASLt.
+//! Which kernel suits a decode on a card.
 //!
 //! Everything follows from the weights that fall to one multiprocessor:
 //! - A few tens of KiB fit in its registers, so they can all be loaded while the kernel before still
@@ -11,13 +11,13 @@ use ignis_mem::{Arch, Properties};
 
 use super::{Decode, Parameters};
 
-const KIB: usize = 1024;
+pub(super) const KIB: usize = 1024;
 /// Up to here a kernel is so short that its successors should not start early.
 const TINY: usize = 32 * KIB;
 /// Up to here two kernels' weights fit in the registers together.
-const IN_REGISTERS: usize = 80 * KIB;
+pub(super) const IN_REGISTERS: usize = 80 * KIB;
 /// Up to here one wave of light threads covers the weights in two passes.
-const TWO_PASSES: usize = 180 * KIB;
+pub(super) const TWO_PASSES: usize = 180 * KIB;
 const ONE_WAVE: usize = 700 * KIB;
 
 /// What the models know of a card.
@@ -53,31 +53,7 @@ impl Card {
 }
 
 impl Decode {
-    /// Whether the kernels are expected to beat cuBLASLt.
-    pub(crate) fn pays(&self, card: &Card) -> bool {
-        let share = self.bytes() / card.sms;
-        if self.needs_tensor_cores() && card.arch < Arch::new(8, 0) {
-            return false;
-        }
-        // Short lines leave most lanes idle, which matters once the launch is not the whole cost.
-        let short = self.k < 256 || (self.w_by_k && self.n < 64);
-        if short && share > 4 * KIB {
-            return false;
-        }
-        let tiles = self.n.div_ceil(16);
-        match (self.aligned, self.w_by_k) {
-            (true, false) if self.m <= 8 => true,
-            // Each tile reads all of x, which with so many rows weighs as much as the weights do.
-            (true, false) if 2 * tiles <= card.sms => share <= IN_REGISTERS,
-            (true, false) => share <= 2 * TWO_PASSES && tiles <= 5 * card.sms,
-            (true, true) => share <= IN_REGISTERS,
-            // Each wave of blocks adds the unaligned ends one by one, which only a long k hides.
-            (false, false) => self.k >= 2048 || tiles <= card.sms,
-            (false, true) => self.m <= 4 && self.k >= 2048 && share > TWO_PASSES,
-        }
-    }
-
-    fn needs_tensor_cores(&self) -> bool {
+    pub(super) fn needs_tensor_cores(&self) -> bool {
         self.m > 1 || self.w_by_k
     }
 

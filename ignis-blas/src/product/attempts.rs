@@ -74,7 +74,7 @@ mod tests {
     fn each_kind_of_problem_takes_its_route_unless_plain_cublaslt_is_forced() {
         for (kind, size, route) in [
             (Type::Bf16, [1, 5120, 5120], RouteKind::Gemv),
-            (Type::F16, [4, 5120, 5120], RouteKind::Gemv),
+            (Type::F16, [4, 4096, 5120], RouteKind::Gemv),
             (Type::Bf16, [512, 32003, 1024], RouteKind::Restaged),
             (Type::Bf16, [512, 5120, 5120], RouteKind::CublasLt),
             (Type::F32, [1, 5121, 5120], RouteKind::CublasLt),
