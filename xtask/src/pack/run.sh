@@ -87,7 +87,7 @@ step() {
 }
 
 run_tests() {
-    local mode=$1 package='*' program label name sanitizer
+    local mode=$1 package='*' program label name sanitizer left_out chosen
     shift
     if [[ -n ${1:-} && -d $tree/tests/$1 ]]; then
         package=$1
@@ -103,9 +103,11 @@ run_tests() {
         sanitizer=("$sanitizer" --error-exitcode 99 --require-cuda-init no
             --target-processes application-only)
         # The sanitizer waits for the device whenever a module is unloaded, which ruins any capture. So
-        # tests run one at a time, without the one that unloads in a capture. Another leaks on purpose.
+        # tests run one at a time, without the one that unloads in a capture. Of the others left out,
+        # one leaks on purpose, and one only repeats 100,000 launches.
         export RUST_TEST_THREADS=1
-        set -- "$@" --skip loading_work_inside_a_captured --skip whatever_happens_to_its_source
+        left_out=(--skip loading_work_inside_a_captured --skip whatever_happens_to_its_source
+            --skip tuning_searches)
     fi
 
     for program in "$tree"/tests/$package/*; do
@@ -116,11 +118,13 @@ run_tests() {
         fi
         [[ $("$program" --ignored --list "$@" 2>&1) == "0 tests"* ]] && continue
         step "$label memcheck" "${sanitizer[@]}" --tool memcheck --leak-check full \
-            --report-api-errors no "$program" --ignored "$@"
+            --report-api-errors no "$program" --ignored "$@" "${left_out[@]}"
         if [[ $label == ignis-blas/* ]]; then
-            # Only our own kernels: cuBLAS's are not ours to mend, and would take hours.
+            # These tests reach all of our kernels. Some of cuBLAS's own fault under racecheck.
+            (($#)) && chosen=("$@") || chosen=(decode:: graphs::)
             step "$label racecheck" "${sanitizer[@]}" --tool racecheck \
-                --kernel-name regex='^(gemv_(dot|tensor|reduce)|restage_copy)$' "$program" --ignored "$@"
+                --kernel-name regex='^(gemv_(dot|tensor|reduce)|restage_copy)$' \
+                "$program" --ignored "${chosen[@]}" "${left_out[@]}"
         fi
     done
     if [[ $mode == test && $package == '*' ]]; then
