@@ -20,7 +20,9 @@ const COPY_LAUNCH: f64 = 1.8;
 
 impl Restaging {
     pub(crate) fn pays(&self, card: &Card) -> bool {
-        1.1 * self.restaged_time(card) < direct_time(&self.problem, card)
+        // For a single row or column cuBLASLt has kernels that do not mind the alignment.
+        let (m, n, _) = self.problem.size();
+        m.min(n) > 1 && 1.1 * self.restaged_time(card) < direct_time(&self.problem, card)
     }
 
     fn restaged_time(&self, card: &Card) -> f64 {

@@ -157,6 +157,13 @@ fn large_products_pay_and_tiny_ones_do_not() {
 }
 
 #[test]
+fn single_row_does_not_pay_however_little_is_copied() {
+    let (x, w) = (Shape::new(10_648, 1).t(), Shape::new(10_648, 10_712));
+    let problem = Problem::plain(Type::Bf16, Type::Bf16, x, w, Shape::new(1, 10_712));
+    assert!(!Restaging::of(&problem, 256 << 20).unwrap().pays(&Card::H200));
+}
+
+#[test]
 fn depth_that_no_panel_can_hold_is_not_restaged() {
     assert!(linear(Type::Bf16, 64, 64, (1 << 24) + 1).is_none());
 }
