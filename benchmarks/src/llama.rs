@@ -9,6 +9,7 @@ use ignis_mem::Device;
 
 use crate::peers;
 use crate::table::{Table, figure, ratio};
+use crate::timing::median;
 
 const PROMPT: usize = 8;
 /// Up to 256 tokens of context.
@@ -136,8 +137,7 @@ fn speed(device: Device, shape: &Shape, with_peer: bool) -> Result<()> {
         ensure!(steps == STEPS, "it ran {steps} steps, not {STEPS}");
         rates.push(rate);
     }
-    rates.sort_by(f64::total_cmp);
-    let ours = rates[RUNS / 2];
+    let ours = median(rates);
 
     let mut peer = peers::python("llama_speed.py");
     peer.arg(folder.path()).args([PROMPT, STEPS].map(|count| count.to_string()));

@@ -37,8 +37,7 @@ pub(crate) fn tune<A: Product<B, D>, B: Element, D: Element>(
     if context.stream.is_capturing() {
         return Err(ignis_mem::Error::NotCapturable { what: "tuning" }.into());
     }
-    let untuned = || Prepared::with_choice(context, problem, settings, None);
-    let default = untuned()?;
+    let default = Prepared::with_choice(context, problem, settings, None)?;
     if default.route.kind == RouteKind::Empty {
         return Ok((default, TuneReport { timings: Vec::new(), chosen: 0 }));
     }
