@@ -129,11 +129,9 @@ impl<T: Half + Product<T, Y>, Y: Element> GemvPlan<T, Y> {
                 )));
             }
         }
-        self.prepare(&gemm.problem(y.as_batch(), self.settings.precision)?)?.run(
-            &self.context,
-            &gemm,
-            y,
-        )
+        let prepared = self.prepare(&gemm.problem(y.as_batch(), self.settings.precision)?)?;
+        // SAFETY: it was prepared for exactly this problem.
+        unsafe { prepared.run_unchecked(&self.context, &gemm, y) }
     }
 
     /// Searches the kernel's parameters for whole, aligned operands, as

@@ -43,6 +43,19 @@ pub(crate) fn candidates(
     ask::<MAX_CANDIDATES>(handle, problem, preferences)
 }
 
+/// The usable [`candidates`], without `known`.
+pub(crate) fn other_candidates(
+    handle: Handle,
+    problem: &Problem,
+    preferences: Preferences,
+    known: Option<&Algorithm>,
+) -> Result<Vec<Algorithm>> {
+    let is_known = |data| known.is_some_and(|known| known.data.is_same_algorithm(&data));
+    let mut all = candidates(handle, problem, preferences)?;
+    all.retain(|algorithm| algorithm.is_usable() && !is_known(algorithm.data));
+    Ok(all)
+}
+
 fn ask<const COUNT: usize>(
     handle: Handle,
     problem: &Problem,

@@ -11,5 +11,5 @@ mod preferences;
 pub use algorithm::{Algorithm, AlgorithmData};
 pub(crate) use demands::check_demands;
 pub(crate) use handle::Handle;
-pub(crate) use matmul::{Matmul, candidates};
+pub(crate) use matmul::{Matmul, candidates, other_candidates};
 pub use preferences::{Implementations, Preferences, Reductions};

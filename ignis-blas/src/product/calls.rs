@@ -7,7 +7,8 @@ use ignis_mem::DeviceBuffer;
 use super::{Prepared, Problem};
 use crate::error::ensure_shape;
 use crate::{
-    AsMat, AsMatMut, BatchMut, BatchRef, Blas, Element, Gemm, Matrix, Product, Result, Route, Shape,
+    AsMat, AsMatMut, BatchMut, BatchRef, Blas, Element, Error, Fallback, Gemm, Matrix, Product,
+    Result, Route, Routing, Shape, lt,
 };
 
 impl Blas {
@@ -26,8 +27,8 @@ impl Blas {
     /// ```
     ///
     /// # Errors
-    /// [`Error::Shape`](crate::Error::Shape); [`Error::Operand`](crate::Error::Operand) for another
-    /// stream's buffer; [`Error::Unsupported`](crate::Error::Unsupported) for what the card cannot do.
+    /// [`Error::Shape`]; [`Error::Operand`] for another
+    /// stream's buffer; [`Error::Unsupported`] for what the card cannot do.
     #[doc(alias = "cublasGemmEx", alias = "cublasSgemm", alias = "cublasLtMatmul")]
     #[inline]
     pub fn gemm<A: Product<B, C>, B: Element, C: Element>(
@@ -52,12 +53,50 @@ impl Blas {
         gemm: Gemm<'_, A, B, D>,
         out: impl Into<BatchMut<'o, D>>,
     ) -> Result<()> {
-        let out = out.into();
+        let mut out = out.into();
         let prepared = self.prepare(&gemm.problem(out.as_batch(), self.precision())?)?;
         // SAFETY: it was prepared for exactly this problem.
-        unsafe { prepared.run_unchecked(&self.context, &gemm, out) }?;
+        let prepared =
+            match unsafe { prepared.run_unchecked(&self.context, &gemm, (&mut out).into()) } {
+                Ok(()) => prepared,
+                Err(error) => self.run_another(&prepared, error, &gemm, out)?,
+            };
         self.last_route.replace(Some(prepared.route.clone()));
         Ok(())
+    }
+
+    /// If `error` is cuBLASLt's refusal of the algorithm, runs the first other one that it accepts, and
+    /// keeps that for the problem.
+    #[cold]
+    fn run_another<A: Product<B, D>, B: Element, D: Element>(
+        &self,
+        failed: &Prepared,
+        error: Error,
+        gemm: &Gemm<'_, A, B, D>,
+        mut out: BatchMut<'_, D>,
+    ) -> Result<Arc<Prepared>> {
+        let refused = failed.refused_algorithm(&error).ok_or(error)?;
+        if self.routing() == Routing::Strict {
+            return Err(Error::Fallback(Fallback::AlgorithmRefused));
+        }
+        let (context, problem) = (&*self.context, gemm.problem(out.as_batch(), self.precision())?);
+        let others = lt::other_candidates(context.lt, &problem, self.preferences(), Some(refused))?;
+        let count = others.len() + 1;
+        for algorithm in others {
+            let mut prepared = Prepared::with_algorithm(context, &problem, algorithm)?;
+            // SAFETY: it was prepared for exactly this problem.
+            match unsafe { prepared.run_unchecked(context, gemm, (&mut out).into()) } {
+                Err(error) if prepared.refused_algorithm(&error).is_some() => continue,
+                ran => ran?,
+            }
+            prepared.route.fallback = Some(Fallback::AlgorithmRefused);
+            let prepared = Arc::new(prepared);
+            self.plans.borrow_mut().insert(problem, prepared.clone());
+            return Ok(prepared);
+        }
+        Err(Error::Unsupported(format!(
+            "cuBLASLt refused all {count} algorithms that it offered for {problem}"
+        )))
     }
 
     /// `A·B`, in a new matrix.

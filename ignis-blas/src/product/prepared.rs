@@ -10,7 +10,7 @@ use crate::gemv::{self, Decode};
 use crate::lt::{self, Matmul};
 use crate::restage::Staged;
 use crate::tuning::Choice;
-use crate::{Algorithm, BatchMut, Element, Error, Precision, Preferences, Product, Result};
+use crate::{Algorithm, BatchMut, Element, Error, Precision, Preferences, Product, Result, Status};
 
 /// What a caller can set.
 #[derive(Clone, Copy, Debug, Default)]
@@ -191,7 +191,25 @@ impl Prepared {
     ) -> Result<()> {
         self.problem.check_covers(&gemm.problem(out.as_batch(), self.problem.precision)?)?;
         // SAFETY: that was the check.
-        unsafe { self.run_unchecked(context, gemm, out) }
+        unsafe { self.run_unchecked(context, gemm, out) }.map_err(|error| self.explain(error))
+    }
+
+    /// The algorithm, if `error` from a run says that cuBLASLt would not start it. The output is then
+    /// untouched.
+    pub(crate) fn refused_algorithm(&self, error: &Error) -> Option<&Algorithm> {
+        let refusal = Status::CUBLAS_STATUS_NOT_SUPPORTED;
+        let refused = matches!(error, Error::Cublas { status, .. } if *status == refusal);
+        self.algorithm().filter(|_| refused)
+    }
+
+    #[cold]
+    fn explain(&self, error: Error) -> Error {
+        self.refused_algorithm(&error).map_or(error, |Algorithm { index, .. }| {
+            let problem = self.problem;
+            Error::Unsupported(format!(
+                "cuBLASLt refused algorithm {index} for {problem}; select another, or tune the plan"
+            ))
+        })
     }
 
     /// # Safety

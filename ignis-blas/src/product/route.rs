@@ -43,6 +43,8 @@ pub enum Fallback {
     NoScratch(usize),
     /// cuBLASLt has no algorithm for the product; the text names the demand.
     NoAlgorithm(Arc<str>),
+    /// cuBLASLt offered an algorithm, and then refused to run it.
+    AlgorithmRefused,
     /// The tuning file's choice is not among today's candidates.
     StaleTuning,
 }
@@ -79,6 +81,7 @@ impl fmt::Display for Fallback {
                 write!(f, "{} of scratch could not be had", ignis_mem::ByteSize(*bytes))
             }
             Self::NoAlgorithm(why) => f.write_str(why),
+            Self::AlgorithmRefused => f.write_str("cuBLASLt refused the algorithm that it offered"),
             Self::StaleTuning => f.write_str("the tuned choice is no longer offered; tune again"),
         }
     }

@@ -12,7 +12,7 @@ use super::{Candidate, Progress, Timing, TuneReport};
 use crate::context::Context;
 use crate::gemv::Decode;
 use crate::product::{Prepared, Problem, Settings};
-use crate::{Algorithm, Element, Error, Product, Result, RouteKind, Routing, lt};
+use crate::{Element, Error, Product, Result, RouteKind, Routing, lt};
 
 /// Candidates take turns, so that a drifting clock touches them alike.
 const ROUNDS: usize = 9;
@@ -155,12 +155,9 @@ fn entrants(
         |kind| !matches!(settings.routing, Routing::Prefer(preferred) if preferred != kind);
     let mut entrants = vec![(Candidate::Default(default.route.kind), Choice::Default)];
     if allowed(RouteKind::CublasLt) {
-        let algorithms = lt::candidates(context.lt, problem, settings.preferences)?.into_iter();
-        let is_default = |algorithm: &Algorithm| {
-            default.algorithm().is_some_and(|own| own.data.is_same_algorithm(&algorithm.data))
-        };
-        let others = algorithms.filter(|algorithm| algorithm.is_usable() && !is_default(algorithm));
-        entrants.extend(others.map(|algorithm| {
+        let others =
+            lt::other_candidates(context.lt, problem, settings.preferences, default.algorithm())?;
+        entrants.extend(others.into_iter().map(|algorithm| {
             (Candidate::Algorithm(algorithm.index), Choice::Algorithm(algorithm.data))
         }));
     }
