@@ -66,6 +66,10 @@ impl Runtime {
             maxThreadsDim: [1024, 1024, 64],
             maxGridSize: [i32::MAX, 65535, 65535],
             sharedMemPerBlock: 48 << 10,
+            sharedMemPerBlockOptin: 99 << 10,
+            sharedMemPerMultiprocessor: 100 << 10,
+            regsPerMultiprocessor: 1 << 16,
+            l2CacheSize: 1 << 20,
             ..Default::default()
         };
         for (letter, byte) in out.name.iter_mut().zip(b"Simulated GPU") {
