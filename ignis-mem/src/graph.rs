@@ -1,7 +1,7 @@
 //! Capturing work once and replaying it cheaply.
 
 use std::collections::HashMap;
-use std::{fmt, ptr};
+use std::{fmt, mem, ptr};
 
 use cudart_sys as sys;
 
@@ -14,6 +14,7 @@ use crate::{Device, Error, Priority, Result, Stream};
 /// It holds every buffer, module and piece of scratch that the work uses, so those can be dropped
 /// first. While it holds a buffer, that buffer cannot be frozen, moved, resized or closed.
 pub struct Graph {
+    /// Null once destroyed.
     executable: sys::cudaGraphExec_t,
     stream: Stream,
     kept: Vec<Kept>,
@@ -28,7 +29,7 @@ impl Stream {
     ///
     /// Launches, library calls, fills and device copies are recorded with the arguments that they
     /// have now. Allocating, dropping and compiling happen at once, so a buffer that recorded work
-    /// fills has no meaningful contents before the first replay. Waiting for the stream, copies from
+    /// fills holds zeros before the first replay, if it was made here. Waiting for the stream, copies from
     /// or to the host, and other threads' work on this stream are refused. Other streams carry on.
     ///
     /// ```no_run
@@ -150,14 +151,30 @@ impl Graph {
     pub fn stream(&self) -> &Stream {
         &self.stream
     }
+
+    /// Destroys the graph as `drop` does, but reports a failure of that.
+    ///
+    /// # Errors
+    /// If CUDA cannot destroy it.
+    #[doc(alias = "cudaGraphExecDestroy")]
+    pub fn close(mut self) -> Result<()> {
+        self.destroy()
+    }
+
+    fn destroy(&mut self) -> Result<()> {
+        let executable = mem::replace(&mut self.executable, ptr::null_mut());
+        if executable.is_null() {
+            return Ok(());
+        }
+        // SAFETY: this is the handle's last use; CUDA lets queued replays finish, and what `kept`
+        // holds is released in stream order, after them.
+        self.stream.device().with_current(|| unsafe { cuda!(cudaGraphExecDestroy(executable)) })
+    }
 }
 
 impl Drop for Graph {
     fn drop(&mut self) {
-        // SAFETY: this is the handle's last use; CUDA lets queued replays finish, and what `kept`
-        // holds is released in stream order, after them.
-        let destroy = || unsafe { cuda!(cudaGraphExecDestroy(self.executable)) };
-        quietly(|| self.stream.device().with_current(destroy));
+        quietly(|| self.destroy());
     }
 }
 

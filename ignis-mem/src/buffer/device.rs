@@ -6,6 +6,7 @@ use bytemuck::Pod;
 
 use super::allocation::layout_of;
 use super::{Allocation, DeviceSlice, SharedBuffer, Sharing};
+use crate::error::cuda;
 use crate::{DevicePtr, Error, MemoryResource, Refused, Result, Stream, UseTracker, resource};
 
 /// Device memory that belongs to one stream.
@@ -91,7 +92,25 @@ impl<T: Pod> DeviceBuffer<T> {
         len: usize,
         resource: Arc<dyn MemoryResource>,
     ) -> Result<Self> {
-        Ok(Self::over(Allocation::on_device::<T>(stream, len, resource)?, len))
+        let buffer = Self::over(Allocation::on_device::<T>(stream, len, resource)?, len);
+        if stream.is_capturing() {
+            buffer.clear_outside_capture()?;
+        }
+        Ok(buffer)
+    }
+
+    /// The work that writes a buffer made during a capture is only recorded, and may never run. Safe
+    /// code would then read what the memory's last owner left.
+    #[cold]
+    fn clear_outside_capture(&self) -> Result<()> {
+        let (stream, start) = (self.stream(), self.allocation.ptr().as_ptr());
+        match self.size_in_bytes() {
+            0 => Ok(()),
+            // SAFETY: the block is new, has that many bytes, and is valid in the real stream's order.
+            bytes => stream.device().with_current(|| unsafe {
+                cuda!(cudaMemsetAsync(start, 0, bytes, stream.as_raw()))
+            }),
+        }
     }
 
     /// Adopts another library's memory without copying it. Dropping the buffer waits for its work to

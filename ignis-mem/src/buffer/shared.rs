@@ -4,6 +4,7 @@ use std::sync::Arc;
 use bytemuck::Pod;
 
 use super::{Allocation, DeviceSlice};
+use crate::Result;
 
 /// Read-only device memory that every stream of its device can read. Weights live here.
 ///
@@ -19,6 +20,14 @@ pub struct SharedBuffer<T> {
 impl<T: Pod> SharedBuffer<T> {
     pub(super) fn new(allocation: Arc<Allocation>, len: usize) -> Self {
         Self { allocation, len, element: PhantomData }
+    }
+
+    /// Gives up this handle. If it is the last, frees the memory as `drop` does, but reports a failure.
+    ///
+    /// # Errors
+    /// The resource's error, the memory being leaked.
+    pub fn close(self) -> Result<()> {
+        Arc::into_inner(self.allocation).map_or(Ok(()), |mut allocation| allocation.release())
     }
 
     #[inline]

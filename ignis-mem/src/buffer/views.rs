@@ -202,7 +202,7 @@ macro_rules! writable {
                 self.as_device_slice_mut().into_split(middle)
             }
 
-            /// Queues setting every element to `value`.
+            /// Queues setting every element to `value`. In host memory that may wait for the stream.
             ///
             /// # Errors
             /// As [`Stream::enqueue`].
@@ -212,7 +212,7 @@ macro_rules! writable {
             }
 
             /// Queues a copy from a device, shared or host buffer, or a view of one. The host does
-            /// not wait.
+            /// not wait, unless both sides are host memory: CUDA makes every such copy wait.
             ///
             /// # Errors
             /// If the lengths differ, or `source` belongs to another stream and is not frozen.
@@ -222,7 +222,7 @@ macro_rules! writable {
                 self.copy_pitched_from(source, Pitched::whole(source.len(), self.len())?)
             }
 
-            /// Queues a copy of a rectangle. The host does not wait.
+            /// Queues a copy of a rectangle, as `copy_from` does.
             ///
             /// # Errors
             /// If the rectangle does not fit either side, or as `copy_from`.
@@ -236,7 +236,8 @@ macro_rules! writable {
             }
 
             /// Queues a copy from a buffer of any stream or device. It runs after the work queued on
-            /// both streams so far, and later work on both runs after it. The host does not wait.
+            /// both streams so far, and later work on both runs after it. The host waits only
+            /// if both sides are host memory.
             ///
             /// # Errors
             /// If the lengths differ, or during a capture.

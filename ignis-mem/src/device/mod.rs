@@ -76,7 +76,10 @@ impl Device {
         }
     }
 
-    /// The calling thread's current device. Nothing in ignis depends on it or changes it.
+    /// The calling thread's current device. ignis works whichever it is, and restores it after each call.
+    ///
+    /// Restoring it creates its context. So on a thread that never uses device 0, call
+    /// [`Device::make_current`] first.
     ///
     /// # Errors
     /// As [`Device::new`].

@@ -18,7 +18,7 @@ impl<T> Refused<T> {
         &self.0.0
     }
 
-    /// The value, unchanged.
+    /// The value: unchanged, unless the call's docs say otherwise.
     pub fn into_inner(self) -> T {
         self.0.1
     }

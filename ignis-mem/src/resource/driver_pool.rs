@@ -3,6 +3,7 @@
 use std::alloc::Layout;
 use std::any::Any;
 use std::ffi::c_int;
+use std::mem::{self, ManuallyDrop};
 use std::{fmt, ptr};
 
 use cudart_sys::{self as sys, cudaMemPoolAttr as Attribute};
@@ -10,16 +11,17 @@ use cudart_sys::{self as sys, cudaMemPoolAttr as Attribute};
 use super::pending_frees::PendingFrees;
 use super::request::{allocate_with, check_layout, device_full};
 use super::{DevicePtr, MIN_ALIGNMENT, MemoryResource};
-use crate::error::{cuda, drop_quietly, quietly};
+use crate::error::{cuda, quietly};
 use crate::{Device, Error, OutOfMemory, Result, Stream};
 
 /// `cudaMallocAsync` from a driver pool: neither allocating nor freeing waits for the device.
 ///
-/// It owns its pool, or views one that it never reconfigures or destroys. Dropping one that owns its
-/// pool waits for the streams that freed into it. If one of them was foreign it waits for the device,
-/// which a capture on any thread forbids: the pool is then leaked.
+/// It owns its pool, or views one that it never reconfigures or destroys. Dropping it waits for the
+/// streams that freed into it. If one of them was foreign it waits for the device, which a capture on
+/// any thread forbids: the pool is then leaked.
 #[doc(alias = "cudaMallocAsync", alias = "cuda_async_memory_resource")]
 pub struct AsyncResource {
+    /// Null once released.
     pool: sys::cudaMemPool_t,
     device: Device,
     /// What keeps a viewed pool alive; `None` for our own.
@@ -186,6 +188,31 @@ impl AsyncResource {
         self.bytes(Attribute::cudaMemPoolAttrReleaseThreshold)
     }
 
+    /// Gives up the pool as `drop` does, but reports a failure.
+    ///
+    /// # Errors
+    /// If its frees cannot be waited for, or CUDA cannot destroy it. It is leaked then.
+    #[doc(alias = "cudaMemPoolDestroy")]
+    pub fn close(mut self) -> Result<()> {
+        self.release()
+    }
+
+    /// Only dropping may follow.
+    fn release(&mut self) -> Result<()> {
+        let pool = mem::replace(&mut self.pool, ptr::null_mut());
+        if pool.is_null() {
+            return Ok(());
+        }
+        let owner = ManuallyDrop::new(self.owner.take());
+        self.frees.wait(self.device)?;
+        if let Some(owner) = ManuallyDrop::into_inner(owner) {
+            drop(owner);
+            return Ok(());
+        }
+        // SAFETY: the pool is ours, and this is its last use.
+        self.device.with_current(|| unsafe { cuda!(cudaMemPoolDestroy(pool)) })
+    }
+
     fn bytes(&self, attribute: Attribute) -> Result<usize> {
         let mut value = 0u64;
         self.device.with_current(|| {
@@ -267,15 +294,7 @@ unsafe impl MemoryResource for AsyncResource {
 
 impl Drop for AsyncResource {
     fn drop(&mut self) {
-        if let Some(owner) = self.owner.take() {
-            drop_quietly(owner);
-        } else {
-            // SAFETY: the pool is ours, and this is its last use.
-            let destroy = || unsafe { cuda!(cudaMemPoolDestroy(self.pool)) };
-            quietly(|| {
-                self.frees.wait(self.device).and_then(|()| self.device.with_current(destroy))
-            });
-        }
+        quietly(|| self.release());
     }
 }
 

@@ -6,11 +6,18 @@ use std::sync::{Arc, MutexGuard};
 
 use super::thread::{CAPTURING, IN_GATE, in_resource_call, refuse_inside_gate, scoped};
 use super::{Op, Stream};
+use crate::error::drop_quietly;
 use crate::lock::lock;
 use crate::{Error, Result};
 
 /// Something that a graph keeps alive.
-pub(crate) type Kept = Arc<dyn Any + Send + Sync>;
+pub(crate) struct Kept(pub(super) Option<Arc<dyn Any + Send + Sync>>);
+
+impl Drop for Kept {
+    fn drop(&mut self) {
+        drop_quietly(self.0.take());
+    }
+}
 
 /// A capture in progress.
 pub(crate) struct Recording {

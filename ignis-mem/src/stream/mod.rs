@@ -128,8 +128,10 @@ impl Stream {
     /// For `cudaStreamPerThread`, which means a different stream on each thread.
     ///
     /// # Safety
-    /// `raw` is a stream of `device`'s primary context, and stays valid while `owner` lives. It is
-    /// not in capture mode whenever ignis uses it, which includes dropping its buffers.
+    /// `raw` is a stream of `device`'s primary context, and stays valid while `owner` lives. The other
+    /// library does not capture it during any ignis call that may use it. Besides calls on it and on its
+    /// buffers, those are calls on any pool, shared buffer or module that it has used, drops included,
+    /// which may hold it after this value is gone.
     pub unsafe fn from_raw(
         device: Device,
         raw: sys::cudaStream_t,

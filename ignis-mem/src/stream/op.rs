@@ -7,7 +7,7 @@ use std::sync::{Arc, MutexGuard};
 use bytemuck::Pod;
 use cudart_sys as sys;
 
-use super::{Recording, Stream};
+use super::{Kept, Recording, Stream};
 use crate::buffer::{Allocation, HostFence, Sharing};
 use crate::{DeviceSlice, DeviceSliceMut, Error, MemoryResource, Result};
 
@@ -96,10 +96,16 @@ impl<'env> Op<'env> {
 
     /// Has a graph that captures this operation hold `value`, such as a module or a library handle,
     /// for as long as it can replay. Outside a capture this does nothing.
+    ///
+    /// Dropping a graph does not wait for its replays, so the value's destructor must, if they need it.
+    /// A [`UseTracker`](crate::UseTracker) does that.
     #[inline]
     pub fn keep_alive<V: Any + Send + Sync>(&mut self, value: &Arc<V>) {
         if let Some(recording) = &mut *self.gate {
-            recording.kept.entry(Arc::as_ptr(value).addr()).or_insert_with(|| value.clone());
+            recording
+                .kept
+                .entry(Arc::as_ptr(value).addr())
+                .or_insert_with(|| Kept(Some(value.clone())));
         }
     }
 

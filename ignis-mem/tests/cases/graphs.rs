@@ -139,6 +139,21 @@ cases!(
         stream.device().synchronize()?;
     }
 
+    fn buffer_from_a_capture_that_never_replays_shows_nothing_of_its_last_owner(stream: Stream) {
+        for pool in pools(stream.device(), 8 * MIB)? {
+            let source = DeviceBuffer::from_host_in(&stream, &[1u8; 256], pool.clone())?;
+            drop(DeviceBuffer::from_host_in(&stream, &[7u8; 512], pool.clone())?);
+            let mut made = Vec::new();
+            let failed = stream.capture(|| {
+                made.push(DeviceBuffer::zeroed_in(&stream, 256, pool.clone())?);
+                made.push(source.try_clone()?);
+                stream.synchronize()
+            });
+            assert!(matches!(failed, Err(Error::NotCapturable { .. })));
+            assert_eq!([made[0].to_vec()?, made[1].to_vec()?], [[0; 256]; 2]);
+        }
+    }
+
     fn other_threads_and_a_shared_pool_carry_on_during_a_capture(stream: Stream) {
         for pool in pools(stream.device(), 8 * MIB)? {
             let (other, ones) = (Stream::new(stream.device())?, vec![1u8; 5 * MIB]);

@@ -140,4 +140,12 @@ cases!(
         let refused = plain(stream.device()).allocate(std::alloc::Layout::new::<()>(), &stream);
         assert!(matches!(refused, Err(Error::ZeroSize)));
     }
+
+    fn view_of_a_driver_pool_outlasts_its_pending_frees(stream: Stream) {
+        let view = Arc::new(AsyncResource::default_pool(stream.device())?);
+        let buffer = DeviceBuffer::<u8>::zeroed_in(&stream, 4, view)?;
+        let stall = super::brief_stall(&stream)?;
+        drop(buffer);
+        assert!(!stall.is_holding() && stream.is_idle()?);
+    }
 );

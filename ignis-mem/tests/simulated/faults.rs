@@ -94,6 +94,54 @@ fn failed_free_is_counted_by_drop_and_returned_by_close() -> Outcome {
 }
 
 #[test]
+fn close_reports_what_a_drop_would_only_count() -> Outcome {
+    let simulation = Simulation::start();
+    let device = Device::new(0)?;
+    let (stream, failures) = (Stream::new(device)?, drop_failures());
+    let shared = || DeviceBuffer::from_host_in(&stream, &[1], plain(device))?.freeze()?.close();
+    let graph = || stream.capture(|| Ok::<_, Error>(()))?.1.close();
+    let pool = || PoolResource::builder(device).initial_size(MIB).build(plain(device))?.close();
+    let driver_pool = || AsyncResource::new(device)?.close();
+    for (name, close) in [
+        ("cudaFree", &shared as &dyn Fn() -> Result<()>),
+        ("cudaGraphExecDestroy", &graph),
+        ("cudaFree", &pool),
+        ("cudaMemPoolDestroy", &driver_pool),
+    ] {
+        let before = simulation.handles();
+        close()?;
+        assert_eq!(simulation.handles(), before, "{name}");
+        simulation.fail_next(name, FAILURE);
+        assert!(matches!(close(), Err(Error::Cuda { call, .. }) if call == name), "{name}");
+    }
+    assert_eq!(drop_failures(), failures);
+    Ok(())
+}
+
+#[test]
+fn kept_value_that_panics_when_its_graph_drops_is_counted() -> Outcome {
+    struct Panics;
+    impl Drop for Panics {
+        fn drop(&mut self) {
+            panic!("on purpose")
+        }
+    }
+    let _checked = Simulation::start();
+    let (stream, failures) = (Stream::new(Device::new(0)?)?, drop_failures());
+    let keep = || {
+        stream.enqueue(|op| {
+            op.keep_alive(&Arc::new(Panics));
+            Ok(())
+        })
+    };
+    drop(stream.capture(|| keep().and_then(|()| keep()))?);
+    assert_eq!(drop_failures(), failures + 2);
+    assert!(stream.capture(|| keep().and(Err::<(), _>(Error::ZeroSize))).is_err());
+    assert_eq!(drop_failures(), failures + 3);
+    Ok(())
+}
+
+#[test]
 fn resource_that_panics_in_a_drop_is_counted() -> Outcome {
     struct Panics;
     // SAFETY: the one block is never used.

@@ -29,7 +29,11 @@ pub fn run() -> Result<(), Box<dyn std::error::Error>> {
     println!("{refusal}");
     assert_eq!(refusal.downcast_ref::<OverQuota>().map(|over| over.left), Some(MIB));
 
-    assert_eq!(DeviceBuffer::from_host_in(&stream, &[1, 2], chat)?.to_vec()?, [1, 2]);
+    // A resource needs no code of its own to serve a graph.
+    let prompt = DeviceBuffer::from_host_in(&stream, &[1, 2], chat)?;
+    let (reply, graph) = stream.capture(|| prompt.try_clone()?.try_clone())?;
+    graph.launch()?;
+    assert_eq!(reply.to_vec()?, [1, 2]);
     drop(index);
     DeviceBuffer::<u8>::zeroed_in(&stream, 4 * MIB, search)?;
     println!("chat was not affected, and search got its quota back");

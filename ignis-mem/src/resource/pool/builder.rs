@@ -91,7 +91,7 @@ impl PoolBuilder {
         let initial_size = initial_size.min(max_size.map_or(usize::MAX, |max| max / grain * grain));
         let stream = Stream::new(device)?;
         let engine = ManuallyDrop::new(Engine::new(supply, growth, max_size, ceiling));
-        let pool = PoolResource { engine, device, access, stream };
+        let pool = PoolResource { engine, closed: false, device, access, stream };
         if initial_size > 0 {
             let layout = Layout::from_size_align(initial_size, MIN_ALIGNMENT)
                 .map_err(|_| Error::SizeOverflow { len: initial_size, element_size: 1 })?;

@@ -19,7 +19,7 @@ mod tests;
 
 use std::alloc::Layout;
 use std::fmt;
-use std::mem::ManuallyDrop;
+use std::mem::{self, ManuallyDrop};
 use std::sync::Arc;
 
 pub use builder::PoolBuilder;
@@ -56,6 +56,8 @@ const DEFAULT_PAGE: usize = 2 << 20;
 pub struct PoolResource {
     /// Leaked, with its upstream, if the memory cannot be released safely.
     engine: ManuallyDrop<Engine<Supply>>,
+    /// Whether `engine` is gone, or given up.
+    closed: bool,
     device: Device,
     access: Access,
     /// For the initial size, trimming and dropping, which come with no stream.
@@ -93,6 +95,24 @@ impl PoolResource {
     /// How much the pool holds, and how much of that is live.
     pub fn usage(&self) -> PoolUsage {
         self.engine.usage()
+    }
+
+    /// Gives all the memory back as `drop` does, but reports a failure.
+    ///
+    /// # Errors
+    /// The upstream's error, the memory being leaked.
+    pub fn close(mut self) -> Result<()> {
+        self.release()
+    }
+
+    /// Only dropping may follow.
+    fn release(&mut self) -> Result<()> {
+        if !mem::replace(&mut self.closed, true) {
+            as_resource_call(|| self.engine.release_all(&self.stream))?;
+            // SAFETY: this is the field's last use.
+            unsafe { ManuallyDrop::drop(&mut self.engine) };
+        }
+        Ok(())
     }
 
     #[cold]
@@ -141,12 +161,7 @@ unsafe impl MemoryResource for PoolResource {
 
 impl Drop for PoolResource {
     fn drop(&mut self) {
-        quietly(|| {
-            as_resource_call(|| self.engine.release_all(&self.stream))?;
-            // SAFETY: this is the field's last use.
-            unsafe { ManuallyDrop::drop(&mut self.engine) };
-            Ok(())
-        });
+        quietly(|| self.release());
     }
 }
 
