@@ -1,6 +1,5 @@
 //! The host cost of a checked launch, and of getting a kernel from the disk cache.
 
-use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
 use std::collections::HashMap;
 use std::ffi::c_void;
@@ -14,8 +13,8 @@ use ignis_jit::{Cache, LaunchConfig, Module, Program, sys};
 use ignis_mem::{Device, DeviceBuffer, Stream};
 
 use crate::peers;
-use crate::table::{Table, figure, ratio};
-use crate::timing::{alternate, median};
+use crate::table::{Table, figure};
+use crate::timing::{CALLS, batch, beside_raw, median};
 
 const ADD: &str = r#"extern "C" __global__ void add(float* x, float by, int n) {
     if (threadIdx.x < n) x[threadIdx.x] += by;
@@ -24,8 +23,6 @@ const TWICE: &str = r#"#include <cuda_bf16.h>
 extern "C" __global__ void twice(__nv_bfloat16* x) { x[threadIdx.x] = __hadd(*x, *x); }
 "#;
 const PEER: &str = "launch_cupy.py";
-/// Few enough to fit the driver's queue, so that the host never waits for the GPU.
-const LAUNCHES: u32 = 500;
 const COLD_PROCESSES: usize = 3;
 
 pub fn run(device: Device, options: &[String]) -> Result<()> {
@@ -34,15 +31,6 @@ pub fn run(device: Device, options: &[String]) -> Result<()> {
     }
     let launched = launches(device);
     loads().and(launched)
-}
-
-/// One batch's microseconds for each launch. `finish` is not timed.
-fn batch(mut launch: impl FnMut() -> Result<()>, finish: impl Fn() -> Result<()>) -> Result<f64> {
-    let start = Instant::now();
-    (0..LAUNCHES).try_for_each(|_| launch())?;
-    let time = start.elapsed();
-    finish()?;
-    Ok(time.as_secs_f64() * 1e6 / f64::from(LAUNCHES))
 }
 
 fn launches(device: Device) -> Result<()> {
@@ -55,9 +43,9 @@ fn launches(device: Device) -> Result<()> {
     let (mut pointer, mut by, mut n) = (raw_x.as_raw_mut(), 1.0f32, 1i32);
     let mut values: [*mut c_void; 3] =
         [(&raw mut pointer).cast(), (&raw mut by).cast(), (&raw mut n).cast()];
-    let (function, handle) = (add.as_raw(), stream.as_raw());
-    let mut raw = || {
-        let (values, extra) = (values.as_mut_ptr(), ptr::null_mut());
+    let (function, handle, values) = (add.as_raw(), stream.as_raw(), values.as_mut_ptr());
+    let raw = || {
+        let extra = ptr::null_mut();
         // SAFETY: the values are those of the signature, and the buffer has one element.
         let code =
             unsafe { sys::cuLaunchKernel(function, 1, 1, 1, 32, 1, 1, 0, handle, values, extra) };
@@ -87,34 +75,29 @@ fn launches(device: Device) -> Result<()> {
         Ok(())
     };
 
-    let times = alternate(&mut [
-        &mut || batch(&mut raw, finish),
-        &mut || batch(&mut checked, finish),
-        &mut || batch(&mut peer, || Ok(peer_stream.synchronize()?)),
-    ])?;
-    let before = ALLOCATIONS.get();
-    batch(&mut checked, finish)?;
-    let allocations = ALLOCATIONS.get() - before;
+    let batches = [const { Cell::new(0u32) }; 3];
+    let count = |side: usize| batches[side].set(batches[side].get() + 1);
+    let mut ours = || batch(&mut checked, finish).inspect(|_| count(1));
+    let mut theirs = || batch(&mut peer, || Ok(peer_stream.synchronize()?)).inspect(|_| count(2));
+    let mut table = beside_raw(
+        "Host time of a launch with three arguments, µs",
+        ("cuLaunchKernel", &|| batch(raw, finish).inspect(|_| count(0))),
+        &mut [("ignis, checked", &mut ours), ("cudarc", &mut theirs)],
+    )?;
+    let allocations = allocation_counter::measure(|| drop(ours())).count_total;
 
-    let counts = [raw_x.to_vec()?[0], x.to_vec()?[0], peer_stream.clone_dtoh(&peer_x)?[0]];
-    let extra = counts[1] - counts[0];
-    ensure!(
-        counts[0] > 0.0 && counts[0] == counts[2] && f64::from(extra) == f64::from(LAUNCHES),
-        "the kernels counted {counts:?} launches"
-    );
+    let launched = batches.map(|batches| f64::from(batches.get() * CALLS));
+    let ran = [raw_x.to_vec()?[0], x.to_vec()?[0], peer_stream.clone_dtoh(&peer_x)?[0]];
+    ensure!(ran.map(f64::from) == launched, "the kernels counted {ran:?} of {launched:?} launches");
 
     let folder = tempfile::tempdir()?;
     let mut cupy = peers::python(PEER);
     cupy.args(["launch", ADD]).env("CUPY_CACHE_DIR", folder.path());
     let cupy = peers::or_absent("CuPy", peers::figures(&mut cupy)).get("launch_us").copied();
-
-    let mut table = Table::new("Host time of a launch with three arguments", &["", "µs", "of raw"]);
-    let names = ["cuLaunchKernel", "ignis, checked", "cudarc", "CuPy"];
-    for (name, time) in names.into_iter().zip(times.iter().copied().map(Some).chain([cupy])) {
-        table.row([name.into(), figure(time), time.map_or("-".into(), |t| ratio(t / times[0]))]);
-    }
+    let blank = std::iter::repeat_n("-".into(), 4);
+    table.row(["CuPy, in its own process".into(), figure(cupy)].into_iter().chain(blank));
     table.print();
-    println!("\nHeap allocations in {LAUNCHES} checked launches: {allocations}");
+    println!("\nHeap allocations in {CALLS} checked launches: {allocations}");
     Ok(())
 }
 
@@ -195,39 +178,4 @@ fn loads() -> Result<()> {
     }
     table.print();
     Ok(())
-}
-
-thread_local! {
-    static ALLOCATIONS: Cell<u64> = const { Cell::new(0) };
-}
-
-struct Counting;
-
-#[global_allocator]
-static ALLOCATOR: Counting = Counting;
-
-// SAFETY: all the work is `System`'s.
-unsafe impl GlobalAlloc for Counting {
-    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        ALLOCATIONS.set(ALLOCATIONS.get() + 1);
-        // SAFETY: the caller's promise is the same.
-        unsafe { System.alloc(layout) }
-    }
-
-    unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
-        ALLOCATIONS.set(ALLOCATIONS.get() + 1);
-        // SAFETY: the caller's promise is the same.
-        unsafe { System.alloc_zeroed(layout) }
-    }
-
-    unsafe fn realloc(&self, pointer: *mut u8, layout: Layout, size: usize) -> *mut u8 {
-        ALLOCATIONS.set(ALLOCATIONS.get() + 1);
-        // SAFETY: the caller's promise is the same.
-        unsafe { System.realloc(pointer, layout, size) }
-    }
-
-    unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
-        // SAFETY: the caller's promise is the same.
-        unsafe { System.dealloc(pointer, layout) }
-    }
 }

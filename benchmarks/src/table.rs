@@ -1,5 +1,7 @@
 //! Results as Markdown tables.
 
+use std::fmt;
+
 /// Rows of cells, printed with aligned columns.
 pub struct Table {
     title: String,
@@ -16,21 +18,28 @@ impl Table {
     }
 
     pub fn print(&self) {
+        print!("{self}");
+    }
+}
+
+impl fmt::Display for Table {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let width = |column: usize| {
             let cells = self.rows.iter().filter_map(|row| row.get(column));
             cells.map(|cell| cell.chars().count()).max().unwrap_or(0).max(2)
         };
         let widths: Vec<usize> = (0..self.rows[0].len()).map(width).collect();
-        println!("\n{}\n", self.title);
+        writeln!(f, "\n{}\n", self.title)?;
         for (index, row) in self.rows.iter().enumerate() {
             let cells: Vec<_> =
                 row.iter().zip(&widths).map(|(cell, &w)| format!("{cell:>w$}")).collect();
-            println!("| {} |", cells.join(" | "));
+            writeln!(f, "| {} |", cells.join(" | "))?;
             if index == 0 {
                 let rules: Vec<_> = widths.iter().map(|&w| format!("{:->w$}", ":")).collect();
-                println!("| {} |", rules.join(" | "));
+                writeln!(f, "| {} |", rules.join(" | "))?;
             }
         }
+        Ok(())
     }
 }
 

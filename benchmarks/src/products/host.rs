@@ -1,7 +1,6 @@
 //! The host's time for one product, beside a raw `cublasLtMatmul` with everything prepared.
 
 use std::ptr::null_mut;
-use std::time::Instant;
 
 use anyhow::{Result, ensure};
 use ignis::prelude::*;
@@ -9,12 +8,9 @@ use ignis::sys::cublaslt::*;
 
 use super::contest::Arena;
 use super::cublas::{WORKSPACE, check};
-use crate::table::{Table, figure, ratio};
-use crate::timing::alternate;
+use crate::timing::{batch, beside_raw};
 
 const SIDE: usize = 256;
-/// Few enough that the launch queue never fills.
-const CALLS: usize = 500;
 
 /// A square bf16 product. Its descriptors live as long as the process.
 struct Raw {
@@ -74,12 +70,7 @@ pub fn run(arena: &Arena) -> Result<()> {
     let (raw, plan) = (Raw::new()?, MatmulPlan::<bf16>::new(blas, SIDE, SIDE, SIDE)?);
     let mut workspace = DeviceBuffer::<u8>::zeroed(stream, WORKSPACE)?;
 
-    let batch = |call: &mut dyn FnMut() -> Result<()>| {
-        stream.synchronize()?;
-        let start = Instant::now();
-        (0..CALLS).try_for_each(|_| call())?;
-        Ok(start.elapsed().as_secs_f64() * 1e6 / CALLS as f64)
-    };
+    let finish = || Ok(stream.synchronize()?);
     let [for_raw, for_gemm, for_plan] = &mut outputs;
     let (input, output) =
         (a.buffer().as_raw().cast(), for_raw.as_device_slice_mut().as_raw_mut().cast());
@@ -109,26 +100,18 @@ pub fn run(arena: &Arena) -> Result<()> {
             )
         })
     };
-    let times = alternate(&mut [
-        &mut || batch(&mut || call_raw()),
-        &mut || batch(&mut || Ok(blas.gemm(1.0, &a, &a, 0.0, &mut *for_gemm)?)),
-        &mut || batch(&mut || Ok(plan.gemm(1.0, &a, &a, 0.0, &mut *for_plan)?)),
-        &mut || batch(&mut || call_raw()),
-    ])?;
+    let mut on_blas = || batch(|| Ok(blas.gemm(1.0, &a, &a, 0.0, &mut *for_gemm)?), finish);
+    let mut on_plan = || batch(|| Ok(plan.gemm(1.0, &a, &a, 0.0, &mut *for_plan)?), finish);
+    let table = beside_raw(
+        "Host time of one product, µs",
+        ("cublasLtMatmul", &|| batch(call_raw, finish)),
+        &mut [("blas.gemm", &mut on_blas), ("MatmulPlan", &mut on_plan)],
+    )?;
     for output in &outputs {
         ensure!(
             output.to_vec()?.iter().all(|&sum| f64::from(sum) == SIDE as f64),
             "a product is wrong"
         );
-    }
-
-    let mut table = Table::new("Host time of one product, µs", &["call", "time", "÷ raw"]);
-    for (name, time) in
-        ["cublasLtMatmul", "blas.gemm", "MatmulPlan", "cublasLtMatmul again, for the noise"]
-            .into_iter()
-            .zip(&times)
-    {
-        table.row([name.into(), figure(*time), ratio(time / times[0])]);
     }
     table.print();
     Ok(())

@@ -1,8 +1,5 @@
 //! What reaches a kernel, and what is refused.
 
-use std::alloc::{GlobalAlloc, Layout, System};
-use std::cell::Cell;
-
 use half::{bf16, f16};
 use ignis_jit::{ArgList, ByValue, Error, LaunchConfig};
 use ignis_mem::{AsDeviceSlice, DeviceBuffer, DeviceSlice};
@@ -116,29 +113,6 @@ fn floats_serve_as_float4_if_length_and_alignment_fit() {
     assert_eq!(x.to_vec().unwrap(), [1., 2., 3., 4., 5., 6., 7., 5.]);
 }
 
-thread_local! {
-    static ALLOCATIONS: Cell<usize> = const { Cell::new(0) };
-}
-
-struct Counting;
-
-#[global_allocator]
-static ALLOCATOR: Counting = Counting;
-
-// SAFETY: all the work is `System`'s.
-unsafe impl GlobalAlloc for Counting {
-    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        ALLOCATIONS.set(ALLOCATIONS.get() + 1);
-        // SAFETY: the caller's promise is the same.
-        unsafe { System.alloc(layout) }
-    }
-
-    unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
-        // SAFETY: the caller's promise is the same.
-        unsafe { System.dealloc(pointer, layout) }
-    }
-}
-
 #[test]
 #[ignore = "needs a CUDA device"]
 fn checked_launch_allocates_nothing() {
@@ -147,8 +121,6 @@ fn checked_launch_allocates_nothing() {
     // SAFETY: there is one element.
     let mut launch = || unsafe { scale.launch(&stream, one(), (&mut x, 2.0f32, 1)) }.unwrap();
     launch();
-    let before = ALLOCATIONS.get();
-    (0..9).for_each(|_| launch());
-    assert_eq!(ALLOCATIONS.get(), before);
+    assert_eq!(allocation_counter::measure(|| (0..9).for_each(|_| launch())).count_total, 0);
     assert_eq!(x.to_vec().unwrap(), [1024.0]);
 }
