@@ -79,11 +79,11 @@ struct Span {
 // Runs `first_loads` as early as is safe, and returns when every input may be read.
 template <class Loads>
 INLINE void begin(const Product& p, Loads first_loads) {
-    if (!p.late_release) release_dependents();
+    if (!p.late_release) release_dependents(p.wide);
     if (!p.frozen) await_inputs();
     first_loads();
     await_inputs();
-    if (p.late_release) release_dependents();
+    if (p.late_release) release_dependents(p.wide);
 }
 
 INLINE float element(const Product& p, const void* base, i64 at) {

@@ -5,7 +5,7 @@
 
 extern "C" __global__ void __launch_bounds__(256) gemv_reduce(const Product p) {
     const i64 outputs = (i64)p.m * p.n, out = blockIdx.x * 32ll + threadIdx.x / 8;
-    release_dependents();
+    release_dependents(p.wide);
     await_inputs();
     float sum = 0;
     if (out < outputs) {

@@ -9,8 +9,13 @@ typedef long long i64;
 
 #define INLINE __device__ __forceinline__
 
-// Lets the next kernel of the stream start, up to its own await_inputs.
-INLINE void release_dependents() {
+// Lets the next kernel of the stream start, up to its own await_inputs. From Blackwell on, cuBLAS's
+// kernels may read α and β before they wait (NVIDIA's bug CUB-10409), so there a kernel that may be
+// writing those holds them back.
+INLINE void release_dependents(bool may_write_f32) {
+#if __CUDA_ARCH__ >= 1000
+    if (may_write_f32) return;
+#endif
 #if __CUDA_ARCH__ >= 900
     asm volatile("griddepcontrol.launch_dependents;");
 #endif

@@ -130,13 +130,19 @@ impl Program {
         zeros
     }
 
+    /// A copy of what the vector `x` stores, with no gaps.
+    pub(super) fn packed(&mut self, x: View) -> View {
+        let copy = self.area(x.shape.rows, 1);
+        self.calls.push(Call { a: x.stored(), ..Call::on(Function::Copy, copy) });
+        copy
+    }
+
     /// The vector `x`, copied if it is conjugated.
     pub(super) fn vector(&mut self, x: View) -> View {
         if !x.shape.conjugated {
             return x;
         }
-        let copy = self.area(x.shape.rows, 1);
-        self.calls.push(Call { a: x.stored(), ..Call::on(Function::Copy, copy) });
+        let copy = self.packed(x);
         self.calls.push(Call::on(Function::Conjugate, copy));
         copy
     }

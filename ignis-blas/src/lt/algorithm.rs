@@ -5,12 +5,15 @@ use std::str::FromStr;
 
 use cublaslt_sys::{
     cublasLtMatmulAlgo_t, cublasLtMatmulAlgoConfigAttributes_t as Attribute,
-    cublasLtMatmulAlgoConfigGetAttribute, cublasLtMatmulHeuristicResult_t, cublasLtMatmulTile_t,
+    cublasLtMatmulAlgoConfigGetAttribute, cublasLtMatmulHeuristicResult_t, cublasLtMatmulStages_t,
+    cublasLtMatmulTile_t,
 };
 
+use super::errata::Configuration;
 use super::preferences::Reductions;
 use crate::error::cublas;
-use crate::{Error, Result, Status};
+use crate::product::Problem;
+use crate::{Error, Result, Status, cublas_version};
 
 /// One way in which cuBLASLt can compute a plan's problem.
 #[derive(Clone, Debug, PartialEq)]
@@ -18,16 +21,18 @@ use crate::{Error, Result, Status};
 pub struct Algorithm {
     /// Its place in the list. The heuristic expects the first to be the fastest.
     pub index: usize,
-    /// Whether it can run.
+    /// Whether cuBLASLt can run it.
     pub status: Status,
+    /// The documented fault that would make its result wrong for this problem. ignis does not run it then.
+    pub erratum: Option<&'static str>,
     /// The bytes of workspace that it needs.
-    pub workspace: usize,
+    pub workspace_size: usize,
     /// How many times its blocks fill the card. Fewer is not faster.
     pub waves: f32,
     /// Its tile, in cuBLASLt's column-major terms: `CUBLASLT_MATMUL_TILE_128x64`, say.
     pub tile: cublasLtMatmulTile_t,
     /// The number of parts that it splits k into.
-    pub split_k: i32,
+    pub split_k: u32,
     /// How it adds those parts up.
     pub reduction: Reductions,
     /// The opaque value that identifies it.
@@ -35,23 +40,37 @@ pub struct Algorithm {
 }
 
 impl Algorithm {
-    pub(super) fn describe(index: usize, found: &cublasLtMatmulHeuristicResult_t) -> Self {
+    pub(super) fn describe(
+        index: usize,
+        found: &cublasLtMatmulHeuristicResult_t,
+        problem: &Problem,
+    ) -> Self {
         let data = AlgorithmData(found.algo.data);
         let attribute = |attribute| data.attribute(attribute, 4).unwrap_or(0);
+        let configuration = Configuration {
+            id: attribute(Attribute::CUBLASLT_ALGO_CONFIG_ID),
+            split_k: attribute(Attribute::CUBLASLT_ALGO_CONFIG_SPLITK_NUM)
+                .cast_signed()
+                .max(1)
+                .unsigned_abs(),
+            stages: cublasLtMatmulStages_t(attribute(Attribute::CUBLASLT_ALGO_CONFIG_STAGES_ID)),
+        };
         Self {
             index,
             status: found.state,
-            workspace: found.workspaceSize,
+            erratum: configuration.erratum(problem, cublas_version()),
+            workspace_size: found.workspaceSize,
             waves: found.wavesCount,
             tile: cublasLtMatmulTile_t(attribute(Attribute::CUBLASLT_ALGO_CONFIG_TILE_ID)),
-            split_k: attribute(Attribute::CUBLASLT_ALGO_CONFIG_SPLITK_NUM).cast_signed(),
+            split_k: configuration.split_k,
             reduction: Reductions(attribute(Attribute::CUBLASLT_ALGO_CONFIG_REDUCTION_SCHEME)),
             data,
         }
     }
 
-    pub(crate) fn is_usable(&self) -> bool {
-        self.status == Status::CUBLAS_STATUS_SUCCESS
+    /// Whether it can be selected: its status is success, and it has no erratum.
+    pub fn is_usable(&self) -> bool {
+        self.status == Status::CUBLAS_STATUS_SUCCESS && self.erratum.is_none()
     }
 }
 

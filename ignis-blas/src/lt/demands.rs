@@ -36,6 +36,9 @@ fn unmet(problem: &Problem, arch: Arch) -> Option<String> {
     if epilogue != Epilogue::None && (kind.is_complex() || kind == Type::I8) {
         return Some(format!("{kind} products take no epilogue, but {epilogue} was asked for"));
     }
+    if kind == Type::I8 && problem.device_scalars {
+        return Some("i8 products take α and β of 0 or 1, so they must be on the host".into());
+    }
     if kind.is_fp8() && arch < Arch::new(8, 9) {
         return Some(format!("FP8 products need sm_89 or later, but this card is {arch}"));
     }
@@ -61,7 +64,7 @@ fn unmet(problem: &Problem, arch: Arch) -> Option<String> {
         let multiple = if kind == Type::I8 { bytes } else { bytes / operand.kind.size() };
         let (line, stride) = (operand.shape.stored().1, operand.shape.stride);
         let whole = line.is_multiple_of(multiple) && stride.is_multiple_of(multiple);
- if !whole && !operand.shape.is_empty() {
+        if !whole && !operand.shape.is_empty() {
             return Some(format!(
                 "{kind} products need rows and strides that are multiples of {multiple}, but {name} has \
                  rows of {line}, {stride} apart"
@@ -105,6 +108,10 @@ mod tests {
             let message = demand(kinds, b, arch).unwrap();
             assert!(message.contains(text), "{message}");
         }
+        let s = Shape::new(4, 4);
+        let on_device =
+            Problem { device_scalars: true, ..Problem::plain(int8[0], int8[1], s, s.t(), s) };
+        assert!(unmet(&on_device, hopper).unwrap().contains("must be on the host"));
     }
 
     #[test]

@@ -97,7 +97,7 @@ fn ask<const COUNT: usize>(
         asked => asked?,
     }
     let found = found.iter().take(count.unsigned_abs() as usize);
-    Ok(found.enumerate().map(|(index, found)| Algorithm::describe(index, found)).collect())
+    Ok(found.enumerate().map(|(index, found)| Algorithm::describe(index, found, problem)).collect())
 }
 
 /// The heuristic never looks at the bias pointer, and its kernels assume 16 bytes of alignment. So
@@ -112,6 +112,12 @@ fn bias_room(problem: &Problem) -> usize {
 /// Finds the demand that leaves the heuristic with nothing, by dropping each in turn.
 #[cold]
 fn unsupported(handle: Handle, problem: &Problem, preferences: Preferences) -> Error {
+    let offered = candidates(handle, problem, preferences).unwrap_or_default();
+    if let Some(erratum) = offered.iter().find_map(|algorithm| algorithm.erratum) {
+        return Error::Unsupported(format!(
+            "{erratum}, and offers no other way for {problem}; update CUDA"
+        ));
+    }
     let relaxed = [
         (format!("a workspace limit of {} bytes", preferences.workspace_limit), *problem, {
             preferences.workspace_limit(Preferences::default().workspace_limit)
@@ -167,7 +173,7 @@ impl Matmul {
     }
 
     pub(crate) fn workspace(&self) -> usize {
-        self.zeros + bias_room(&self.problem) + self.algorithm.workspace
+        self.zeros + bias_room(&self.problem) + self.algorithm.workspace_size
     }
 
     /// # Safety
@@ -213,7 +219,7 @@ impl Matmul {
                 layouts[3],
                 &self.algorithm.data.raw(),
                 workspace.cast(),
-                self.algorithm.workspace,
+                self.algorithm.workspace_size,
                 op.raw_stream(),
             ))
         }

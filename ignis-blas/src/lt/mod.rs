@@ -4,6 +4,7 @@ mod algorithm;
 mod demands;
 mod descriptor;
 mod empty_sum;
+mod errata;
 mod handle;
 mod matmul;
 mod preferences;

@@ -206,7 +206,8 @@ impl<A: Product<B, D>, B: Element, D: Element> MatmulPlan<A, B, D> {
     /// Runs the algorithm at `index` of [`MatmulPlan::algorithms`] from now on, on plain cuBLASLt.
     ///
     /// # Errors
-    /// [`Error::NoSuchAlgorithm`], or no memory for its workspace. The plan is then unchanged.
+    /// [`Error::NoSuchAlgorithm`]; one that is not [usable](Algorithm::is_usable); or no memory for its
+    /// workspace. The plan is then unchanged.
     pub fn select(&mut self, index: usize) -> Result<()> {
         self.select_where(|algorithm| algorithm.index == index, format!("algorithm {index}"))
     }
@@ -232,14 +233,19 @@ impl<A: Product<B, D>, B: Element, D: Element> MatmulPlan<A, B, D> {
         let algorithm =
             offered.into_iter().find(is_wanted).ok_or(Error::NoSuchAlgorithm { wanted, count })?;
         crate::error::check("cublasLtMatmulAlgoGetHeuristic", algorithm.status)?;
+        if let Some(erratum) = algorithm.erratum {
+            return Err(Error::Unsupported(format!("{erratum}; select another algorithm")));
+        }
         self.prepared = Prepared::with_algorithm(&self.context, &self.prepared.problem, algorithm)?;
         Ok(())
     }
 
     /// Times every candidate on scratch data with a cold L2 cache, checks its result, and switches to
     /// the fastest if its gain is above the noise. It blocks, and never touches your buffers.
+    /// It captures graphs, so other threads' work on the stream may be refused meanwhile.
     ///
-    /// The result also serves later products and plans of the same [`Blas`], which can save it.
+    /// The result also serves later products and plans of the same [`Blas`], which can save it. With
+    /// [`Routing::Prefer`] only that route competes, so the result serves only those that prefer it too.
     ///
     /// # Errors
     /// No memory for the scratch data, or during a capture. The plan is then unchanged.

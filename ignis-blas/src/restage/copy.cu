@@ -27,7 +27,7 @@ struct Copies {
 constexpr int WARPS = 8, DEPTH = 4;
 
 extern "C" __global__ void __launch_bounds__(32 * WARPS, 3) restage_copy(const __grid_constant__ Copies all) {
-    release_dependents();
+    release_dependents(true);
     int which = 0;
 #pragma unroll
     for (int i = 1; i < MAX_COPIES; i++) which += blockIdx.x >= all.copy[i].first_block;

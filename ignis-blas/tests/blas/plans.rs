@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use ignis_blas::{
-    Blas, Candidate, Epilogue, Error, Fallback, Implementations, MatmulPlan, Preferences,
-    Reductions, RouteKind, Routing, Shape, bf16, f16,
+    Algorithm, Blas, Candidate, Epilogue, Error, Fallback, Implementations, MatmulPlan,
+    Preferences, Reductions, RouteKind, Routing, Shape, bf16, f16,
 };
 use ignis_mem::resource::{self, StatisticsAdaptor};
 
@@ -30,7 +30,7 @@ fn every_selected_algorithm_is_the_one_that_runs() {
     for algorithm in &algorithms {
         plan.select(algorithm.index).unwrap();
         assert_eq!((plan.algorithm(), plan.route().kind), (Some(algorithm), RouteKind::CublasLt));
-        assert_eq!(plan.workspace_size(), algorithm.workspace);
+        assert_eq!(plan.workspace_size(), algorithm.workspace_size);
         check(&case, &plan, &gpu);
     }
     assert!(matches!(plan.select(algorithms.len()), Err(Error::NoSuchAlgorithm { .. })));
@@ -42,6 +42,23 @@ fn every_selected_algorithm_is_the_one_that_runs() {
         Err(Error::NoSuchAlgorithm { .. })
     ));
     check(&case, &plan, &gpu);
+}
+
+#[test]
+#[ignore = "needs a CUDA device"]
+fn every_usable_algorithm_adds_the_last_terms_of_an_uneven_split() {
+    let gpu = Gpu::preferring(RouteKind::CublasLt);
+    for k in (9..=66).map(|parts| parts * 64 * 12 + 8) {
+        let (x, w) = (gpu.filled::<bf16>(32, k, 1.0), gpu.filled::<bf16>(64, k, 1.0));
+        let builder = MatmulPlan::<bf16, bf16, f32>::builder(x.shape(), w.t().shape());
+        let mut plan = builder.build(&gpu.blas).unwrap();
+        for algorithm in plan.algorithms().unwrap() {
+            assert_eq!(plan.select(algorithm.index).is_ok(), algorithm.is_usable());
+            let mut y = gpu.filled::<f32>(32, 64, f64::NAN);
+            plan.gemm(1.0, &x, w.t(), 0.0, &mut y).unwrap();
+            assert!(values(&y) == [k as f64; 32 * 64], "k = {k}, {:?}", plan.algorithm());
+        }
+    }
 }
 
 #[test]
@@ -96,7 +113,7 @@ fn preferences_limit_the_candidates() {
     );
 
     let lean = with(all.workspace_limit(0)).unwrap();
-    assert!(lean.algorithms().unwrap().iter().all(|algorithm| algorithm.workspace == 0));
+    assert!(lean.algorithms().unwrap().iter().all(|algorithm| algorithm.workspace_size == 0));
     check(&case, &lean, &gpu);
     let whole = with(all.reductions(Reductions::NONE)).unwrap();
     assert!(
@@ -143,7 +160,8 @@ fn tuning_checks_and_times_every_candidate() {
         let report =
             plan.tune_with(|progress| steps.push((progress.done, progress.total))).unwrap();
         assert!(matches!(report.timings[0].candidate, Candidate::Default(_)));
-        assert!(report.timings.len() >= plan.algorithms().unwrap().len());
+        let usable = plan.algorithms().unwrap().into_iter().filter(Algorithm::is_usable);
+        assert!(report.timings.len() >= usable.count());
         assert!(report.timings.iter().all(|timing| timing.time.is_ok()), "{report}");
         assert!(report.timings[report.chosen].time <= report.timings[0].time);
         assert_eq!(plan.route().tuned, report.chosen != 0);

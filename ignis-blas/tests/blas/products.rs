@@ -1,8 +1,8 @@
 //! `gemm` and `matmul`, for every type and on every route.
 
 use ignis_blas::{
-    AsMat, Blas, Epilogue, Error, Gemm, MatMut, MatRef, Matrix, Precision, Product, RouteKind,
-    bf16, f16,
+    AsMat, Blas, Epilogue, Error, Gemm, MatMut, MatRef, MatmulPlan, Matrix, Precision, Preferences,
+    Product, Reductions, RouteKind, bf16, f16,
 };
 use ignis_mem::{DeviceBuffer, Stream};
 
@@ -228,6 +228,36 @@ fn operand_of_more_than_two_billion_elements_is_read_to_its_end() {
         gpu.blas.gemm(1.0, gpu.filled::<f16>(m, k, 1.0), w.t(), 0.0, &mut y).unwrap();
         assert!(values(&y) == expected.repeat(m), "{kind}, {m} rows");
     }
+}
+
+#[test]
+#[ignore = "needs a CUDA device"]
+fn rows_2_gib_apart_give_the_right_result_or_an_error() {
+    let (gpu, stride) = (Gpu::preferring(RouteKind::CublasLt), 1 << 30);
+    let mut a = DeviceBuffer::<bf16>::zeroed(&gpu.stream, 2 * stride + 64).unwrap();
+    let rows: Vec<_> = (0..3 * 64).map(|e| f64::from(1 + e / 64)).collect();
+    let mut view = MatMut::strided(&mut a, 3, 64, stride).unwrap();
+    view.copy_from(gpu.matrix::<bf16>(3, 64, &rows)).unwrap();
+    match gpu.blas.matmul(&view, gpu.filled::<bf16>(64, 64, 1.0)) {
+        Ok(c) => assert!(values(&c).iter().zip(rows).all(|(&sum, each)| sum == 64.0 * each)),
+        Err(error) => assert!(error.to_string().contains("CUB-9572"), "{error}"),
+    }
+}
+
+#[test]
+#[ignore = "needs a CUDA device"]
+fn half_reduction_is_offered_only_where_allowed_and_stays_close() {
+    let gpu = Gpu::preferring(RouteKind::CublasLt);
+    let (x, w) = (gpu.filled::<f16>(32, 1 << 15, 1.0), gpu.filled::<f16>(16, 1 << 15, 0.25));
+    let in_f16 = Preferences::default().reductions(Reductions::IN_PLACE | Reductions::OUTPUT_TYPE);
+    let builder = MatmulPlan::<f16>::builder(x.shape(), w.t().shape()).preferences(in_f16);
+    let exact = builder.build(&gpu.blas).unwrap().algorithms().unwrap();
+    assert!(exact.iter().all(|algorithm| algorithm.reduction == Reductions::NONE), "{exact:?}");
+
+    let plan = builder.precision(Precision::FULL.allow_half_reduction()).build(&gpu.blas).unwrap();
+    let mut y = gpu.filled::<f16>(32, 16, f64::NAN);
+    plan.gemm(1.0, &x, w.t(), 0.0, &mut y).unwrap();
+    assert!(values(&y).iter().all(|sum| (sum / 8192.0 - 1.0).abs() < 0.02), "{plan:?}");
 }
 
 #[test]

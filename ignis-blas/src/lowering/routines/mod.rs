@@ -96,6 +96,10 @@ fn is_adjoint(a: View) -> bool {
     a.shape.transposed && a.shape.conjugated
 }
 
+/// Before CUDA 13.4, `gemv` indexes its output with 32 bits (NVIDIA's bug 6207926), so a strided one that
+/// spans more is packed first. The tests' small vectors must take that path too.
+const MAX_GEMV_SPAN: usize = if cfg!(test) { 8 } else { i32::MAX as usize };
+
 fn gemv(program: &mut Program, a: View, x: View, y: View) -> Result<Call> {
     let (a, x) = if x.shape.is_empty() {
         (program.zeros(y.shape.rows), program.zeros(1))
@@ -108,7 +112,13 @@ fn gemv(program: &mut Program, a: View, x: View, y: View) -> Result<Call> {
         return Ok(Call { k, a: x.stored(), b: a.transposed()?, ..Call::on(Function::Gemm, y) });
     }
     let (n, m) = a.shape.stored();
-    Ok(Call { m, n, a: a.itself()?, b: x.stored(), ..Call::on(Function::Gemv, y) })
+    let call = Call { m, n, a: a.itself()?, b: x.stored(), ..Call::on(Function::Gemv, y) };
+    if call.c.ld == 1 || y.shape.rows.saturating_mul(call.c.ld) <= MAX_GEMV_SPAN {
+        return Ok(call);
+    }
+    let packed = program.packed(y);
+    program.calls.push(Call { c: packed.stored(), ..call });
+    Ok(Call { a: packed.stored(), ..Call::on(Function::Copy, y) })
 }
 
 /// Aᵀ += α·y·xᵀ. cuBLAS's `gerc` would conjugate the wrong vector.

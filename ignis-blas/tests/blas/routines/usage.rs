@@ -113,4 +113,11 @@ fn operands_of_more_than_two_billion_elements_work() {
     blas.gemv(1.0, MatRef::new(&x, rows, cols).unwrap(), &ones, 0.0, &mut sums).unwrap();
     let sums = sums.to_vec().unwrap();
     assert_eq!([sums[0], sums[1], sums[rows - 1]], [3.0, 0.0, -4.0]);
+
+    let a = DeviceBuffer::from_host(stream, &vec![1.0f32; rows * 4]).unwrap();
+    let mut x = Matrix::from_buffer(x, rows, cols).unwrap();
+    let (a, last) = (MatRef::new(&a, rows, 4).unwrap(), x.col_mut(cols - 1).unwrap());
+    blas.gemv(1.0, a, ones.slice(..4).unwrap(), 2.0, last).unwrap();
+    let last = x.col(cols - 1).unwrap().to_vec().unwrap();
+    assert_eq!([last[0], last[rows - 2], last[rows - 1]], [4.0, 4.0, -4.0]);
 }
