@@ -86,7 +86,7 @@ impl Parameters {
         if self.splits > 1 { 4 * self.splits * decode.m * decode.n } else { 0 }
     }
 
-    pub(super) fn source(&self, decode: &Decode, card: &Card, specialise: bool) -> Source {
+    pub(crate) fn source(&self, decode: &Decode, card: &Card, specialise: bool) -> Source {
         let (name, text) = match self.tensor_cores {
             true => ("gemv_tensor", include_str!("tensor.cu")),
             false => ("gemv_dot", include_str!("dot.cu")),

@@ -1,7 +1,8 @@
 use std::sync::Mutex;
 
 use bytemuck::Pod;
-use ignis_jit::{ByValue, LaunchConfig, Module, Program};
+use ignis_jit::sys::CUresult;
+use ignis_jit::{ByValue, Error as JitError, LaunchConfig, Module, Program};
 use ignis_mem::{Arch, Device, Op};
 
 use super::{Grid, Source};
@@ -43,7 +44,14 @@ impl Kernel {
         {
             return built.clone();
         }
-        let broken = |error: ignis_jit::Error| Fallback::NoCompiler(error.to_string().into());
+        let broken = |error| match error {
+            JitError::Load { code, .. } | JitError::Driver { code, .. }
+                if code == CUresult::CUDA_ERROR_OUT_OF_MEMORY =>
+            {
+                Fallback::NoRoomForKernel
+            }
+            error => Fallback::NoCompiler(error.to_string().into()),
+        };
         let arch = device.arch().map_err(|error| broken(error.into()))?;
         #[cfg(test)]
         let arch = PRETENDED_ARCH.get().unwrap_or(arch);

@@ -22,7 +22,7 @@ pub(crate) struct Source {
     pub(crate) name: &'static str,
     pub(crate) text: &'static str,
     pub(crate) defines: Vec<(&'static str, usize)>,
-    /// Whether it is one of the fixed family, which stays loaded for the life of the process.
+    /// Whether it stays loaded for the life of the process.
     pub(crate) shared: bool,
 }
 

@@ -7,6 +7,7 @@ use super::attempts::{Attempt, attempts};
 use super::{Fallback, Gemm, PlanCache, Problem, Route, RouteKind, Routing};
 use crate::context::Context;
 use crate::gemv::{self, Decode};
+use crate::kernels::Source;
 use crate::lt::{self, Matmul};
 use crate::restage::Staged;
 use crate::tuning::Choice;
@@ -80,7 +81,8 @@ impl From<Fallback> for Setback {
 impl Prepared {
     /// Takes the best route that can be set up.
     pub(crate) fn new(context: &Context, problem: &Problem, settings: Settings) -> Result<Self> {
-        let tuned = context.read_tuning(|store| store.choice(context.card_name, problem));
+        let tuned =
+            context.read_tuning(|store| store.choice(context.card_name, problem, settings.routing));
         Self::with_choice(context, problem, settings, tuned)
     }
 
@@ -161,7 +163,10 @@ impl Prepared {
         // The cache is not borrowed here: the resource may call back into the caller's code.
         let prepared = Arc::new(Self::new(context, problem, settings)?);
         // Memory may be free next time.
-        if !matches!(prepared.route.fallback, Some(Fallback::NoScratch(_))) {
+        if !matches!(
+            prepared.route.fallback,
+            Some(Fallback::NoScratch(_) | Fallback::NoRoomForKernel)
+        ) {
             cache.borrow_mut().insert(*problem, prepared.clone());
         }
         Ok(prepared)
@@ -245,22 +250,22 @@ fn set_up(
     settings: Settings,
     attempt: Attempt,
 ) -> Result<Work, Setback> {
-    let (device, preferences) = (context.stream.device(), settings.preferences);
+    let (card, preferences) = (&context.card, settings.preferences);
+    let gemv = |decode, parameters: gemv::Parameters, specialise| {
+        // Unloading a kernel waits for its stream, which a product must not do when it evicts a plan.
+        let source =
+            Source { shared: !settings.specialise, ..parameters.source(&decode, card, specialise) };
+        gemv::Launch::new(context.stream.device(), card, decode, parameters, &source)
+            .map(Work::Gemv)
+    };
     Ok(match attempt {
         Attempt::Lt(preferences) => Work::Lt(Matmul::best(context.lt, problem, preferences)?),
         Attempt::Restage(restaging) => {
             Work::Restaged(Staged::new(context, &restaging, preferences)?)
         }
         Attempt::Gemv(decode) => {
-            let parameters =
-                decode.model(&context.card, preferences.workspace_limit, settings.specialise);
-            Work::Gemv(gemv::Launch::new(
-                device,
-                &context.card,
-                decode,
-                parameters,
-                settings.specialise,
-            )?)
+            let parameters = decode.model(card, preferences.workspace_limit, settings.specialise);
+            gemv(decode, parameters, settings.specialise)?
         }
         // Saved data is never trusted: it only selects from what would be offered today.
         Attempt::Tuned(Choice::Algorithm(data)) => {
@@ -272,10 +277,10 @@ fn set_up(
         }
         Attempt::Tuned(Choice::Kernel(parameters)) => {
             let searched = |decode: &Decode| {
-                decode.search(&context.card, preferences.workspace_limit).contains(&parameters)
+                decode.search(card, preferences.workspace_limit).contains(&parameters)
             };
             let decode = Decode::of(problem).filter(searched).ok_or(Fallback::StaleTuning)?;
-            Work::Gemv(gemv::Launch::new(device, &context.card, decode, parameters, true)?)
+            gemv(decode, parameters, true)?
         }
         Attempt::Tuned(Choice::Default) => return Err(Fallback::StaleTuning.into()),
     })

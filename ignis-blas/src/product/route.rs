@@ -39,6 +39,8 @@ pub enum Fallback {
     NoKernels,
     /// A kernel could not be compiled or loaded; the text says why.
     NoCompiler(Arc<str>),
+    /// The device had no memory to load a kernel into.
+    NoRoomForKernel,
     /// The resource could not supply this many bytes of scratch.
     NoScratch(usize),
     /// cuBLASLt has no algorithm for the product; the text names the demand.
@@ -61,6 +63,7 @@ pub struct Route {
     pub fallback: Option<Fallback>,
 }
 
+/// Tuning files hold this text, so it must not change.
 impl fmt::Display for RouteKind {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(match self {
@@ -77,6 +80,7 @@ impl fmt::Display for Fallback {
         match self {
             Self::NoKernels => f.write_str("ignis-blas was built without its `kernels` feature"),
             Self::NoCompiler(why) => write!(f, "a kernel could not be built: {why}"),
+            Self::NoRoomForKernel => f.write_str("the device had no memory left for a kernel"),
             Self::NoScratch(bytes) => {
                 write!(f, "{} of scratch could not be had", ignis_mem::ByteSize(*bytes))
             }

@@ -33,6 +33,8 @@ struct Entry {
     card: String,
     cublas: usize,
     problem: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    only: Option<String>,
     choice: Choice,
     #[serde(default)]
     microseconds: f64,
@@ -99,7 +101,7 @@ impl Blas {
 impl Store {
     fn load(&mut self, entries: Vec<Entry>, here: &str, version: usize) -> LoadReport {
         let mut report = LoadReport::default();
-        for Entry { card, cublas, problem, choice, microseconds } in entries {
+        for Entry { card, cublas, problem, only, choice, microseconds } in entries {
             let mut skip =
                 |reason| report.skipped.push(Skipped { problem: problem.clone(), reason });
             if card != here {
@@ -109,7 +111,8 @@ impl Store {
             } else {
                 report.loaded += 1;
             }
-            self.results.insert(Key { card, cublas, problem }, Outcome { choice, microseconds });
+            self.results
+                .insert(Key { card, cublas, problem, only }, Outcome { choice, microseconds });
         }
         report
     }
@@ -167,6 +170,7 @@ fn write(path: &Path, store: &Store) -> io::Result<()> {
             card: key.card,
             cublas: key.cublas,
             problem: key.problem,
+            only: key.only,
             choice,
             microseconds,
         });
@@ -289,7 +293,7 @@ mod tests {
         let file = tempfile::NamedTempFile::new().unwrap();
         fs::write(&file, SAMPLE).unwrap();
         let mut store = Store::default();
-        let key = Key { card: "x".repeat(64 << 20), cublas: 0, problem: String::new() };
+        let key = Key { card: "x".repeat(64 << 20), cublas: 0, problem: String::new(), only: None };
         store.results.insert(key, Outcome { choice: Choice::Default, microseconds: 0.0 });
         assert_eq!(write(file.path(), &store).unwrap_err().kind(), io::ErrorKind::FileTooLarge);
         assert_eq!(fs::read_to_string(&file).unwrap(), SAMPLE);

@@ -114,7 +114,7 @@ pub(crate) fn tune<A: Product<B, D>, B: Element, D: Element>(
     context.reserve(prepared.workspace())?;
     let outcome = Outcome { choice, microseconds: time.as_nanos() as f64 / 1e3 };
     context.change_tuning(|store| {
-        store.results.insert(Key::here(context.card_name, problem), outcome)
+        store.results.insert(Key::here(context.card_name, problem, settings.routing), outcome)
     });
     #[cfg(feature = "tracing")]
     tracing::info!(%problem, chosen = %timings[chosen].candidate, ?time, "tuned");

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::gemv::Parameters;
 use crate::product::Problem;
-use crate::{AlgorithmData, RouteKind, cublas_version};
+use crate::{AlgorithmData, RouteKind, Routing, cublas_version};
 
 /// What tuning found best.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -33,6 +33,8 @@ pub(super) struct Key {
     pub(super) card: String,
     pub(super) cublas: usize,
     pub(super) problem: String,
+    /// The one route that competed. Its winner was never timed against the others.
+    pub(super) only: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -49,17 +51,23 @@ pub(crate) struct Store {
 }
 
 impl Key {
-    pub(super) fn here(card: &str, problem: &Problem) -> Self {
-        Self { card: card.into(), cublas: cublas_version(), problem: problem.to_string() }
+    pub(super) fn here(card: &str, problem: &Problem, routing: Routing) -> Self {
+        let only = match routing {
+            Routing::Prefer(kind) => Some(kind.to_string()),
+            Routing::Fastest | Routing::Strict => None,
+        };
+        Self { card: card.into(), cublas: cublas_version(), problem: problem.to_string(), only }
     }
 }
 
 impl Store {
-    pub(crate) fn choice(&self, card: &str, problem: &Problem) -> Option<Choice> {
+    /// What tuning found under this routing, or else among all routes.
+    pub(crate) fn choice(&self, card: &str, problem: &Problem, routing: Routing) -> Option<Choice> {
         if self.results.is_empty() {
             return None;
         }
-        self.results.get(&Key::here(card, problem)).map(|outcome| outcome.choice)
+        let under = |routing| self.results.get(&Key::here(card, problem, routing));
+        under(routing).or_else(|| under(Routing::Fastest)).map(|outcome| outcome.choice)
     }
 }
 

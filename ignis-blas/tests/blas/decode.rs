@@ -1,7 +1,8 @@
 //! The decode kernels, through `gemm` and through `GemvPlan`.
 
 use ignis_blas::{
-    Blas, Error, Fallback, GemvPlan, Half, MatmulPlan, Matrix, Product, RouteKind, Shape, bf16, f16,
+    Blas, Error, Fallback, GemvPlan, Half, MatmulPlan, Matrix, Product, RouteKind, Routing, Shape,
+    bf16, f16,
 };
 use ignis_mem::DeviceBuffer;
 
@@ -225,7 +226,8 @@ fn every_kernel_that_tuning_searches_is_right_and_no_other_can_be_loaded() {
             }});
         }
         std::fs::write(&file, edited.to_string()).unwrap();
-        let blas = Blas::new(&gpu.stream).unwrap();
+        let mut blas = Blas::new(&gpu.stream).unwrap();
+        blas.set_routing(Routing::Prefer(RouteKind::Gemv));
         blas.load_tuning(&file).unwrap();
         let route = Case::linear(12, 4500, 1032).check::<bf16, bf16, bf16>(&blas);
         assert_eq!(

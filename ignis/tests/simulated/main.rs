@@ -11,3 +11,4 @@ mod algorithms;
 mod faults;
 mod lifetimes;
 mod rig;
+mod routes;

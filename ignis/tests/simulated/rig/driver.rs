@@ -4,7 +4,7 @@
 use std::ffi::c_void;
 use std::ptr;
 
-use ignis::mem::{Device, Result, check, sys};
+use ignis::mem::{Device, Error, Result, check, sys};
 use ignis::sys::driver::{CUfunction_attribute as Key, CUlaunchConfig, CUresult, CUstream};
 
 use super::{read, require_current};
@@ -26,7 +26,12 @@ fn launch(function: *mut Loaded, stream: CUstream) -> Result<()> {
 }
 
 fn code(result: Result<()>) -> CUresult {
-    result.map_or(CUresult::CUDA_ERROR_UNKNOWN, |()| CUresult::CUDA_SUCCESS)
+    match result {
+        Ok(()) => CUresult::CUDA_SUCCESS,
+        // The driver's codes have the same numbers as the runtime's.
+        Err(Error::Cuda { code, .. }) => CUresult(code.0),
+        Err(_) => CUresult::CUDA_ERROR_UNKNOWN,
+    }
 }
 
 stand_ins! { CUresult, code;
