@@ -7,6 +7,9 @@ use super::watch::Stamp;
 use crate::compile::{Job, c_names, nvrtc, toolkit};
 use crate::signature::probe;
 
+/// Raise it when the same job would compile to something else. The crate's version is not in the key,
+/// so that an update keeps the user's cache.
+const REVISION: &str = "1";
 /// NVRTC's options that touch no file, without their dashes and values.
 const PURE_OPTIONS: &str = "Werror builtin-initializer-list builtin-move-forward brief-diag \
     brief-diagnostics dc default-device device-as-default-execution-space device-c device-debug \
@@ -50,7 +53,7 @@ impl Key {
         hash.add([major, minor].map(u32::to_le_bytes));
         hash.add([library.as_os_str().as_bytes()]);
         hash.add(Stamp::of(&library.metadata().ok()?).0.map(u64::to_le_bytes));
-        hash.add([env!("CARGO_PKG_VERSION"), probe::HEADER, c_names::TEXT]);
+        hash.add([REVISION, probe::HEADER, c_names::TEXT]);
         hash.add(c_names::headers().flat_map(|(name, text)| [name, text]));
         Some(hash.finish())
     }

@@ -59,6 +59,8 @@ impl Includer {
 impl Survey {
     pub(super) fn of(job: &Job<'_>) -> Result<Self> {
         let mut survey = Self::default();
+        text::check_nesting(job.name, &job.source)?;
+        job.headers.iter().try_for_each(|(name, text)| text::check_nesting(name, text))?;
         survey.add(&job.source, None, false, 0);
         for text in job.options.iter().chain(job.raw_options).chain([&job.defines]) {
             survey.add(text.as_bytes(), None, false, 0);
@@ -103,7 +105,13 @@ impl Survey {
         let beside = by.dir.iter().filter(|_| include.quoted);
         let dirs = beside.chain(&job.include_dirs).chain(&toolkit::headers().dirs);
         let mut first = None;
-        for path in dirs.map(|dir| dir.join(name)).chain(name.is_absolute().then(|| name.into())) {
+        let paths = dirs.map(|dir| dir.join(name)).chain(name.is_absolute().then(|| name.into()));
+        // NVRTC also tries this suffix on a name that has none.
+        let with_suffixed = |path: PathBuf| {
+            let suffixed = path.extension().is_none().then(|| path.with_extension("stdh"));
+            [path].into_iter().chain(suffixed)
+        };
+        for path in paths.flat_map(with_suffixed) {
             if !self.seen.contains_key(&path) {
                 let real = self.visit(&path, is_in_toolkit(&path, by, job), by)?;
                 self.seen.insert(path.clone(), real);
@@ -152,7 +160,12 @@ impl Survey {
         if !known {
             let text = text::clean("", &bytes).ok();
             match &text {
-                Some(text) => self.add(text, path.parent(), in_toolkit, depth),
+                Some(text) => {
+                    if !in_toolkit {
+                        text::check_nesting(path.display(), text)?;
+                    }
+                    self.add(text, path.parent(), in_toolkit, depth);
+                }
                 None => self.doubt = Some(UNREADABLE),
             }
             let cleaned = text.filter(|text| **text != *bytes).map(Into::into);

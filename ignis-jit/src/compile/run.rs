@@ -2,7 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::os::unix::ffi::OsStrExt;
+use std::panic::resume_unwind;
 use std::path::PathBuf;
+use std::thread;
 
 use nvrtc_sys::nvrtcResult;
 
@@ -14,6 +16,8 @@ use super::{c_names, toolkit};
 use crate::signature::probe;
 use crate::{CompileFailure, Error, Result};
 
+/// Only the pages that are touched cost memory.
+const STACK: usize = 1 << 30;
 const DEFINES_FILE: &str = "ignis_defines.cuh";
 const PROBE_FILE: &str = "ignis_probe.cuh";
 /// NVRTC looks for quoted includes beside the source, which for a bare name is the current folder.
@@ -52,7 +56,18 @@ impl Attempt {
 }
 
 impl Job<'_> {
+    /// NVRTC recurses once for each term of an expression, which would overflow the 2 MiB that a Rust
+    /// thread has. So it gets a thread of its own, where there can be one.
     pub(crate) fn run(&self, own_files: &OwnFiles) -> Result<Output> {
+        let run = || self.run_here(own_files);
+        let builder = thread::Builder::new().name("ignis-compiler".into()).stack_size(STACK);
+        thread::scope(|scope| match builder.spawn_scoped(scope, run) {
+            Ok(compiler) => compiler.join().unwrap_or_else(|panic| resume_unwind(panic)),
+            Err(_) => run(),
+        })
+    }
+
+    fn run_here(&self, own_files: &OwnFiles) -> Result<Output> {
         let supported = nvrtc::supported_archs()?;
         if !supported.contains(&self.arch.base()) {
             return Err(Error::UnsupportedArch { arch: self.arch, supported: supported.into() });
@@ -66,7 +81,10 @@ impl Job<'_> {
                 let log = &attempt.report.diagnostics;
                 (!attempt.succeeded(), log.matches(": error").count(), log.len())
             };
-            if complaints(&bare) < complaints(&attempt) {
+            // Fewer warnings are no reason for other code, as `#if SIZE_MAX > …` would give.
+            let changes_code = attempt.succeeded()
+                && self.image(&bare.compiler).ok() != self.image(&attempt.compiler).ok();
+            if complaints(&bare) < complaints(&attempt) && !changes_code {
                 (attempt, variant.c_names) = (bare, false);
             }
         }
@@ -114,11 +132,13 @@ impl Job<'_> {
         // A hit in NVRTC's own cache would skip the assembler, and so its report.
         own.extend((nvrtc::version() >= (12, 9)).then(|| "--no-cache".into()));
 
-        let search = |dirs: &[PathBuf]| -> Vec<_> {
-            dirs.iter()
-                .map(|dir| [b"--include-path=", dir.as_os_str().as_bytes()].concat())
-                .collect()
+        let option = |dir: &PathBuf| {
+            let dir = dir.as_os_str().as_bytes();
+            // NVRTC trims its options.
+            let end = if dir.last().is_some_and(u8::is_ascii_whitespace) { "/" } else { "" };
+            [b"--include-path=", dir, end.as_bytes()].concat()
         };
+        let search = |dirs: &[PathBuf]| dirs.iter().map(option).collect::<Vec<_>>();
         let mut line = search(&self.include_dirs);
         let options = own.iter().chain(&self.options).chain(self.raw_options);
         line.extend(options.map(|option| option.as_bytes().to_vec()));
@@ -126,8 +146,12 @@ impl Job<'_> {
         line
     }
 
+    fn image(&self, compiler: &Compiler) -> Result<Vec<u8>> {
+        if self.ptx { compiler.ptx() } else { compiler.cubin() }
+    }
+
     fn output(&self, Attempt { compiler, report, .. }: Attempt) -> Result<Output> {
-        let image = if self.ptx { compiler.ptx() } else { compiler.cubin() }?;
+        let image = self.image(&compiler)?;
         if image.is_empty() {
             return Err(Error::InvalidProgram(format!(
                 "the options {:?} leave NVRTC with no cubin or PTX to give",
@@ -167,6 +191,14 @@ impl Job<'_> {
         }
         if log.contains("open source file") && toolkit::headers().dirs.is_empty() {
             log += "\nCUDA's headers were not found; set CUDA_HOME to a toolkit that has them";
+        }
+        for (name, _) in c_names::headers().filter(|h| variant.own_files.names.contains(&h.0)) {
+            if log.contains(&format!("open source file \"{name}\"")) {
+                log += &format!(
+                    "\nA header of yours is called {name}, which hides the one that ignis supplies; \
+                     rename yours, or leave out #include <{name}>, whose names are declared anyway"
+                );
+            }
         }
         if log.contains("unrecognized token") && log.contains('\u{a0}') {
             log += "\nThe source holds no-break spaces (U+00A0); replace them with plain ones";

@@ -1,6 +1,7 @@
 //! Source text as editors save it.
 
 use std::borrow::Cow;
+use std::fmt::Display;
 use std::fs::File;
 use std::io::Read;
 use std::path::Path;
@@ -9,6 +10,31 @@ use crate::{Error, Result};
 
 /// The most bytes in one source or header.
 const MAX_SIZE: u64 = 64 << 20;
+
+/// Far below what overflows the compiler's stack.
+const MAX_NESTING: usize = 10_000;
+
+/// It counts the brackets in comments and strings too, where so many are never left open.
+pub(crate) fn check_nesting(name: impl Display, text: &[u8]) -> Result<()> {
+    let mut depth = 0usize;
+    let too_deep = text.iter().position(|byte| {
+        match byte {
+            b'(' | b'[' | b'{' => depth += 1,
+            b')' | b']' | b'}' => depth = depth.saturating_sub(1),
+            _ => {}
+        }
+        depth > MAX_NESTING
+    });
+    too_deep.map_or(Ok(()), |at| {
+        let line = line_of(text, at);
+        let message = format!("{name}({line}) is past the limit of {MAX_NESTING} nested brackets");
+        Err(Error::InvalidProgram(message))
+    })
+}
+
+fn line_of(text: &[u8], at: usize) -> usize {
+    1 + memchr::memchr_iter(b'\n', &text[..at]).count()
+}
 
 fn check_size(name: &str, size: u64) -> Result<()> {
     if size <= MAX_SIZE {
@@ -45,7 +71,7 @@ pub(crate) fn clean<'a>(name: &str, bytes: &'a [u8]) -> Result<Cow<'a, [u8]>> {
         text = fixed.collect();
     }
     if let Some(at) = memchr::memchr(0, &text) {
-        let line = 1 + memchr::memchr_iter(b'\n', &text[..at]).count();
+        let line = line_of(&text, at);
         return Err(Error::InvalidProgram(format!(
             "{name}({line}) holds a NUL byte; remove it, or check that this is a source file"
         )));

@@ -1,6 +1,8 @@
 //! Reads a kernel's signature out of the lowered names of two probes: one holds numbers, which
 //! decide the check, and one the types themselves, which give the spelling.
 
+use cpp_demangle::{DemangleOptions, ParseOptions, Symbol};
+
 use super::{Kind, Parameter, Passing, Signature};
 
 pub(crate) const HEADER: &str = include_str!("probe.cuh");
@@ -104,8 +106,13 @@ pub(crate) fn demangle(symbol: &str) -> Option<String> {
             if self.0.len() > 1 << 20 { Err(std::fmt::Error) } else { Ok(()) }
         }
     }
-    let symbol = cpp_demangle::Symbol::new(Some(symbol).filter(|s| s.starts_with("_Z"))?).ok()?;
+    // The default limits end at a dozen nested templates, and a type that cannot be spelled hides the
+    // `__half` beside it. The compiler's thread has the stack for these.
+    const DEPTH: u32 = 8192;
+    let symbol = Some(symbol).filter(|s| s.starts_with("_Z"))?;
+    let options = ParseOptions::default().recursion_limit(DEPTH);
+    let symbol = Symbol::new_with_options(symbol, &options).ok()?;
     let mut text = Bounded(String::new());
-    symbol.structured_demangle(&mut text, &cpp_demangle::DemangleOptions::new()).ok()?;
+    symbol.structured_demangle(&mut text, &DemangleOptions::new().recursion_limit(DEPTH)).ok()?;
     Some(text.0)
 }

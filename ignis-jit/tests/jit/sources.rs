@@ -161,3 +161,63 @@ fn include_cycle_ends() {
     program.compile(HOPPER).unwrap();
     assert!(program.compile(HOPPER).unwrap().cache_status().is_hit());
 }
+
+#[test]
+fn long_expression_compiles_from_a_thread_with_a_small_stack() {
+    let horner = format!("{}1{}", "(".repeat(2000), " * *x + 1)".repeat(2000));
+    let program = program(format!("__global__ void k(float* x) {{ *x = {horner}; }}")).kernel("k");
+    let small = std::thread::Builder::new().stack_size(256 << 10);
+    let compiled = small.spawn(move || program.compile(HOPPER)).unwrap().join().unwrap();
+    assert_eq!(type_in(&compiled.unwrap()), "float*");
+}
+
+#[test]
+fn warning_that_mentions_a_c_name_does_not_change_the_code() {
+    let source = format!(
+        "#if SIZE_MAX > 0xffffffffu
+        typedef long T;
+        __device__ void f() {{ int64_t unused; }}
+        #else
+        typedef int T;
+        #endif
+        {TYPED}"
+    );
+    let compiled = program(source).kernel("k").compile(HOPPER).unwrap();
+    assert_eq!(type_in(&compiled), "long");
+    assert_contains(compiled.log(), &["unused"]);
+}
+
+#[test]
+fn deeply_nested_parameter_leaves_the_others_their_types() {
+    let nested = format!("{}int{}", "Box<".repeat(100), ">".repeat(100));
+    let source = format!(
+        "#include <cuda_fp16.h>
+        template <class> struct Box {{}};
+        __global__ void k(__half*, {nested}) {{}}"
+    );
+    assert_eq!(type_in(&program(source).kernel("k").compile(HOPPER).unwrap()), "__half*");
+}
+
+#[test]
+fn own_header_that_hides_a_supplied_one_is_explained() {
+    let project = Project::new();
+    project.write("lib/all.h", "#include \"math.h\"\n");
+    project.write("lib/math.h", "");
+    let both = program("#include <math.h>\n#include <lib/all.h>").include_dir(project.path(""));
+    assert_contains(&refusal(both), &["A header of yours is called math.h"]);
+}
+
+#[test]
+fn brackets_nest_10_000_deep_and_no_deeper() {
+    let nested = |depth| format!("\nconst int N = {}1{};", "(".repeat(depth), ")".repeat(depth));
+    program(nested(10_000)).compile(HOPPER).unwrap();
+    let project = Project::new();
+    project.write("deep.h", nested(1_000_000));
+    for (program, place) in [
+        (program(nested(10_001)), "program.cu(2)"),
+        (program("#include <deep.h>").include_dir(project.path("")), "deep.h(2)"),
+        (program("#include <own.h>").header("own.h", nested(10_001)), "own.h(2)"),
+    ] {
+        assert_contains(&refusal(program), &[place, "limit of 10000 nested brackets"]);
+    }
+}

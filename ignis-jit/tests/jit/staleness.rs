@@ -168,3 +168,18 @@ fn header_that_changes_during_the_compile_leaves_no_wrong_entry() {
         assert_eq!(type_in(&program.compile(HOPPER).unwrap()), last);
     }
 }
+
+#[test]
+fn header_that_nvrtc_finds_under_another_spelling_is_watched() {
+    let project = Project::new();
+    let padded = searching(&project, "#include <t.h>").include_dir(project.path("padded "));
+    project.write("padded/t.h", "typedef char T;");
+    for (program, file) in
+        [(searching(&project, "#include <bare>"), "first/bare.stdh"), (padded, "padded /t.h")]
+    {
+        for c_type in ["float", "short"] {
+            project.write(file, format!("typedef {c_type} T;"));
+            assert_recompiles(&program, c_type);
+        }
+    }
+}
