@@ -1,5 +1,5 @@
+use ignis_blas::mem::{Device, Error, Stream};
 use ignis_blas::{Blas, Matrix};
-use ignis_mem::{Device, Error, Stream};
 
 fn main() -> ignis_blas::Result<()> {
     let stream = match Device::new(0) {

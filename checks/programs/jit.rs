@@ -1,5 +1,5 @@
+use ignis_jit::mem::{Arch, Device};
 use ignis_jit::{Module, Program};
-use ignis_mem::{Arch, Device};
 
 fn main() -> ignis_jit::Result<()> {
     let program = Program::new("__global__ void one(int* x) { *x = 1; }").kernel("one");

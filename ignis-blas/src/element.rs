@@ -8,6 +8,7 @@ use half::{bf16, f16};
 
 /// A type that products work on: `f16`, `bf16`, `f32`, `f64`, `i8`, `i32`, and by feature complex
 /// numbers and 8-bit floats. Sealed.
+#[expect(private_bounds, reason = "that seals it, and hides the methods")]
 pub trait Element: Pod + PartialEq + fmt::Debug + Send + Sync + Sealed {
     /// The type of α and β, and of the sums: `f32` for every smaller float, `i32` for integers.
     type Scalar: Element;
@@ -24,6 +25,7 @@ pub trait Element: Pod + PartialEq + fmt::Debug + Send + Sync + Sealed {
 #[diagnostic::on_unimplemented(
     message = "there is no product of `{Self}` and `{Rhs}` into `{Out}`"
 )]
+#[expect(private_bounds, reason = "that seals it, and hides the methods")]
 pub trait Product<Rhs: Element = Self, Out: Element = Self>:
     Element + SealedProduct<Rhs, Out>
 {
@@ -35,9 +37,9 @@ pub trait Half: Element<Scalar = f32> + Product + Product<Self, f32> {}
 impl Half for f16 {}
 impl Half for bf16 {}
 
-pub trait SealedProduct<Rhs, Out> {}
+pub(crate) trait SealedProduct<Rhs, Out> {}
 
-pub trait Sealed: Sized {
+pub(crate) trait Sealed: Sized {
     const TYPE: Type;
 
     /// The nearest value to a complex number; a real type drops the imaginary part.
@@ -53,7 +55,8 @@ pub trait Sealed: Sized {
 
 /// An element type as a value.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Type {
+#[allow(dead_code, reason = "some are only for a feature's types")]
+pub(crate) enum Type {
     F16,
     Bf16,
     F32,

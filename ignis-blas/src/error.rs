@@ -27,6 +27,7 @@ pub enum Error {
 
     /// A cuBLAS or cuBLASLt call failed.
     #[error("{call} failed with {}", describe(*status))]
+    #[non_exhaustive]
     Cublas {
         /// The function that failed.
         call: &'static str,
@@ -36,6 +37,7 @@ pub enum Error {
 
     /// An operand cannot be used on this stream.
     #[error("{operand}: {error}")]
+    #[non_exhaustive]
     Operand {
         /// The operand's name in the routine's formula.
         operand: &'static str,
@@ -57,6 +59,7 @@ pub enum Error {
 
     /// The algorithm asked for is not among the plan's candidates.
     #[error("{wanted} is not among this plan's {count} algorithms; choose one from algorithms()")]
+    #[non_exhaustive]
     NoSuchAlgorithm {
         /// The index or the saved value.
         wanted: String,
@@ -70,6 +73,7 @@ pub enum Error {
 
     /// A tuning file could not be read or written.
     #[error("{}: {error}", path.display())]
+    #[non_exhaustive]
     Io {
         /// The file.
         path: PathBuf,
@@ -79,6 +83,7 @@ pub enum Error {
 
     /// A tuning file is damaged, too large or from a later version of ignis. Nothing was loaded.
     #[error("{}:{line}:{column}: {message}", path.display())]
+    #[non_exhaustive]
     TuningFile {
         /// The file.
         path: PathBuf,
@@ -89,6 +94,16 @@ pub enum Error {
         /// What is wrong there.
         message: Box<str>,
     },
+}
+
+impl Error {
+    /// The error of a device, stream, buffer or resource that this stands for, if it is one.
+    pub fn as_mem(&self) -> Option<&ignis_mem::Error> {
+        match self {
+            Self::Mem(error) | Self::Operand { error, .. } => Some(error),
+            _ => None,
+        }
+    }
 }
 
 impl<T> From<ignis_mem::Refused<T>> for Error {

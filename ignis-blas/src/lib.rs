@@ -47,6 +47,8 @@ pub use float8::{F8E4M3, F8E5M2};
 #[cfg(feature = "kernels")]
 pub use gemv::GemvPlan;
 pub use half::{bf16, f16};
+/// Devices, streams and buffers.
+pub use ignis_mem as mem;
 pub use lt::{Algorithm, AlgorithmData, Implementations, Preferences, Reductions};
 pub use matrix::{
     AsMat, AsMatMut, BatchMut, BatchRef, MatMut, MatRef, Matrix, Shape, SharedMatrix,

@@ -11,6 +11,9 @@ use nvrtc_sys::nvrtcResult;
 /// The result of this crate's fallible calls.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
+/// An NVRTC return code. Match it by name: `NvrtcCode::NVRTC_ERROR_COMPILATION`.
+pub type NvrtcCode = nvrtcResult;
+
 /// An error from compiling, loading or launching.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
@@ -22,6 +25,7 @@ pub enum Error {
 
     /// A CUDA driver call failed.
     #[error("{call} failed with {}", describe(*code))]
+    #[non_exhaustive]
     Driver {
         /// The function that failed.
         call: &'static str,
@@ -31,11 +35,12 @@ pub enum Error {
 
     /// An NVRTC call failed, through no fault of the program.
     #[error("{call} failed with {}", describe_nvrtc(*code))]
+    #[non_exhaustive]
     Nvrtc {
         /// The function that failed.
         call: &'static str,
         /// What it returned.
-        code: nvrtcResult,
+        code: NvrtcCode,
     },
 
     /// The compiler rejected the program.
@@ -52,6 +57,7 @@ pub enum Error {
          older architecture",
         list(supported)
     )]
+    #[non_exhaustive]
     UnsupportedArch {
         /// The architecture asked for.
         arch: Arch,
@@ -61,6 +67,7 @@ pub enum Error {
 
     /// A file or folder could not be used.
     #[error("{}: {error}", path.display())]
+    #[non_exhaustive]
     Io {
         /// The file or folder.
         path: PathBuf,
@@ -74,6 +81,7 @@ pub enum Error {
 
     /// The driver refused a module.
     #[error("the driver could not load the module: {}; {log}", describe(*code))]
+    #[non_exhaustive]
     Load {
         /// What the driver returned.
         code: CUresult,
@@ -87,6 +95,7 @@ pub enum Error {
          with Program::kernel)",
         list(available)
     )]
+    #[non_exhaustive]
     NoSuchKernel {
         /// The name asked for.
         name: Box<str>,
@@ -98,6 +107,7 @@ pub enum Error {
     #[error(
         "there is no variable {name:?}; one in a namespace must be named with Program::variable"
     )]
+    #[non_exhaustive]
     NoSuchVariable {
         /// The name asked for.
         name: String,
@@ -105,6 +115,7 @@ pub enum Error {
 
     /// The data for a variable is not of its size.
     #[error("the variable {name} has {size} bytes, the data has {given}")]
+    #[non_exhaustive]
     VariableSize {
         /// The variable.
         name: Box<str>,
@@ -117,6 +128,16 @@ pub enum Error {
     /// The arguments do not fit the kernel's signature. Nothing was launched.
     #[error(transparent)]
     Argument(Box<ArgumentMismatch>),
+
+    /// An argument cannot be used on this stream. Nothing was launched.
+    #[error("argument {position}: {error}")]
+    #[non_exhaustive]
+    Operand {
+        /// The argument's position, counted from 1.
+        position: usize,
+        /// Why not.
+        error: ignis_mem::Error,
+    },
 
     /// The grid, block, cluster or shared memory is past a limit, which the text gives. Nothing was
     /// launched.
@@ -132,7 +153,7 @@ pub struct CompileFailure {
     /// The program's name.
     pub program: String,
     /// What NVRTC returned.
-    pub code: nvrtcResult,
+    pub code: NvrtcCode,
     /// NVRTC's log, with the program's own file names and line numbers.
     pub log: String,
 }
@@ -154,6 +175,22 @@ pub struct ArgumentMismatch {
 }
 
 impl Error {
+    /// The error of a device, stream, buffer or resource that this stands for, if it is one.
+    pub fn as_mem(&self) -> Option<&ignis_mem::Error> {
+        match self {
+            Self::Mem(error) | Self::Operand { error, .. } => Some(error),
+            _ => None,
+        }
+    }
+
+    #[cold]
+    pub(crate) fn in_argument(self, position: usize) -> Self {
+        match self {
+            Self::Mem(error) => Self::Operand { position, error },
+            other => other,
+        }
+    }
+
     pub(crate) fn io(path: &Path, error: io::Error) -> Self {
         Self::Io { path: path.to_owned(), error }
     }

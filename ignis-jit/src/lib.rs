@@ -38,8 +38,12 @@ pub use cache::{Cache, CacheStatus};
 pub use compile::{Compiled, CppStandard, Program, Resources, supported_archs};
 /// The raw driver API, for [`Kernel::as_raw`] and [`Module::as_raw`].
 pub use cuda_driver_sys as sys;
-pub use error::{ArgumentMismatch, CompileFailure, Error, Result};
-pub use launch::{Arg, ArgList, ByValue, Dim3, KernelArg, KernelArgs, LaunchConfig, LaunchStats};
+pub use error::{ArgumentMismatch, CompileFailure, Error, NvrtcCode, Result};
+/// Devices, streams and buffers.
+pub use ignis_mem as mem;
+pub use launch::{
+    Arg, ArgList, ByValue, Dim3, KernelArg, KernelArgs, LaunchConfig, LaunchStatistics,
+};
 pub use module::{Attributes, Kernel, LoadOptions, Module, Variable};
 pub use signature::{Parameter, Signature};
 

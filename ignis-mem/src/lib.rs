@@ -49,3 +49,9 @@ pub use event::Event;
 pub use graph::Graph;
 pub use resource::{Access, DevicePtr, MemoryResource};
 pub use stream::{Completion, Op, Priority, Stream, StreamId, UseTracker};
+
+/// For this crate's examples. It may change in any release.
+#[doc(hidden)]
+pub mod internal {
+    pub use crate::resource::pool::DryPool;
+}

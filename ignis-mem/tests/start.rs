@@ -20,7 +20,7 @@ fn each_reason_not_to_start_has_its_own_error() {
     assert!(matches!(start_with(ErrorCode::cudaErrorInsufficientDriver), Error::NoDriver));
     assert!(matches!(start_with(ErrorCode::cudaErrorStubLibrary), Error::StubDriver));
 
-    simulation.set_driver_version(Some(Version { major: 11, minor: 8 }));
+    simulation.set_driver_version(Some(Version::new(11, 8)));
     let too_old = start_with(ErrorCode::cudaErrorInsufficientDriver);
     assert!(matches!(too_old, Error::DriverTooOld { .. }));
     assert!(too_old.to_string().contains("supports CUDA 11.8"), "{too_old}");
@@ -29,6 +29,6 @@ fn each_reason_not_to_start_has_its_own_error() {
     failing(ErrorCode::cudaErrorNoDevice);
     assert_eq!(Device::count().unwrap(), 0);
 
-    assert!(matches!(Device::new(99), Err(Error::InvalidDevice { ordinal: 99, count: 2 })));
+    assert!(matches!(Device::new(99), Err(Error::InvalidDevice { ordinal: 99, count: 2, .. })));
     assert!(is_available());
 }

@@ -9,7 +9,7 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 #[derive(thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
-    /// From a device, stream, buffer or resource, whichever crate met it.
+    /// From a device, stream, buffer or resource. [`Error::as_mem`] also finds one that names an operand.
     #[error(transparent)]
     Mem(#[from] ignis_mem::Error),
 
@@ -22,6 +22,19 @@ pub enum Error {
     #[cfg(feature = "jit")]
     #[error(transparent)]
     Jit(ignis_jit::Error),
+}
+
+impl Error {
+    /// The error of a device, stream, buffer or resource that this stands for, if it is one.
+    pub fn as_mem(&self) -> Option<&ignis_mem::Error> {
+        match self {
+            Self::Mem(error) => Some(error),
+            #[cfg(feature = "blas")]
+            Self::Blas(error) => error.as_mem(),
+            #[cfg(feature = "jit")]
+            Self::Jit(error) => error.as_mem(),
+        }
+    }
 }
 
 impl fmt::Debug for Error {
@@ -41,6 +54,8 @@ impl From<ignis_blas::Error> for Error {
     fn from(error: ignis_blas::Error) -> Self {
         match error {
             ignis_blas::Error::Mem(error) => Self::Mem(error),
+            #[cfg(feature = "jit")]
+            ignis_blas::Error::Jit(error) => error.into(),
             error => Self::Blas(error),
         }
     }

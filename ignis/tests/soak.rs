@@ -97,7 +97,7 @@ fn eight_threads_stay_right_and_memory_stays_flat() -> ignis::Result<()> {
             }
         });
         assert_eq!(shared.pool.usage().live, 0);
-        (resident_kib(), shared.add.stats().launches)
+        (resident_kib(), shared.add.statistics().launches)
     };
     let ((warm, _), (later, launches)) = (run_for(15), run_for(45));
     println!("{launches} launches; {warm} KiB resident once warm, {later} KiB at the end");

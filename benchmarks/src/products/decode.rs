@@ -73,7 +73,7 @@ pub fn run(device: Device, options: &[String]) -> Result<()> {
 }
 
 fn enter_plan(contest: &mut Contest<'_, bf16>, plan: &GemvPlan<bf16>) -> Result<()> {
-    contest.enter(|x, w, y| Ok(plan.run_fused(Gemm::new(x, w), y)?))
+    contest.enter(|x, w, y| Ok(plan.run(Gemm::new(x, w), y)?))
 }
 
 /// Tunes each plan, then measures it afresh.

@@ -6,7 +6,22 @@
 use std::collections::BTreeSet;
 use std::fs;
 
+use serde_json::Value;
+
 use crate::workspace::{cargo, libraries, name, output, root, target};
+
+/// Each feature, and each of the package's others that it turns on.
+fn features(package: &Value) -> String {
+    let (all, mut lines) = (package["features"].as_object().unwrap(), String::new());
+    for (feature, enables) in all {
+        lines += &format!("{} feature {feature}\n", name(package));
+        let others = enables.as_array().unwrap().iter().filter_map(Value::as_str);
+        for other in others.filter(|other| all.contains_key(*other)) {
+            lines += &format!("{} feature {feature} enables {other}\n", name(package));
+        }
+    }
+    lines
+}
 
 fn listing(package: &str) -> String {
     let target = target("api");
@@ -40,8 +55,9 @@ fn listing(package: &str) -> String {
 #[test]
 fn public_api_equals_its_listing() {
     let mut changes = String::new();
-    for package in libraries().iter().map(name).filter(|name| !name.ends_with("-sys")) {
-        let (path, now) = (root().join(format!("checks/api/{package}.txt")), listing(package));
+    for package in libraries().iter().filter(|package| !name(package).ends_with("-sys")) {
+        let path = root().join(format!("checks/api/{}.txt", name(package)));
+        let now = features(package) + &listing(name(package));
         if std::env::var_os("IGNIS_BLESS").is_some() {
             fs::write(&path, &now).unwrap();
         }

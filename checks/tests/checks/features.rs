@@ -20,11 +20,21 @@ fn every_feature_builds_alone() {
                 "--features",
                 feature,
             ]);
+            // Every other build of the tests has all the features on.
+            clippy.args(feature.is_empty().then_some("--all-targets"));
             output(clippy.args(["--", "-D", "warnings"]));
             built += 1;
         }
     }
     assert!(built > 15, "only {built} builds");
+}
+
+#[test]
+fn products_work_without_kernels() {
+    let mut test = cargo(root(), &target("features"));
+    test.args(["test", "--package=ignis", "--no-default-features", "--features=blas,sys"]);
+    let results = output(test.arg("--test=simulated"));
+    assert!(results.contains("without_kernels::"), "{results}");
 }
 
 #[test]

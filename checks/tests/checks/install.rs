@@ -11,8 +11,8 @@ use crate::workspace::{cargo, libraries, name, output, packages, root, target};
 /// A program, what it depends on, and the CUDA libraries that it must link, no more.
 const PROGRAMS: [(&str, &[&str], &[&str]); 5] = [
     ("mem", &["ignis-mem"], &["cudart"]),
-    ("jit", &["ignis-jit", "ignis-mem"], &["cuda", "cudart", "nvrtc"]),
-    ("blas", &["ignis-blas", "ignis-mem"], &["cublas", "cublasLt", "cudart"]),
+    ("jit", &["ignis-jit"], &["cuda", "cudart", "nvrtc"]),
+    ("blas", &["ignis-blas"], &["cublas", "cublasLt", "cudart"]),
     ("umbrella", &["ignis"], &["cublasLt", "cuda", "cudart", "nvrtc"]),
     // The simulated runtime takes the place of all that it calls.
     ("resource", &["ignis-mem", "ignis-testkit"], &[]),

@@ -163,7 +163,7 @@ impl<T: Half> Network<T> {
         // y = x·wᵀ + β·y
         let project = |w: &SharedMatrix<T>, x: &Matrix<T>, beta, y: &mut Matrix<f32>| match prompt {
             Some(_) => blas.gemm(1.0, x, w.t(), beta, y),
-            None => self.plans[&(w.rows(), w.cols())].run(1.0, w, x, beta, y),
+            None => self.plans[&(w.rows(), w.cols())].gemv(1.0, w, x, beta, y),
         };
         let norm = |out: &mut Matrix<T>, x: &Matrix<f32>, scales: &SharedMatrix<T>| {
             // SAFETY: both have `rows` rows of `hidden`, and the scales, read early, are frozen.
@@ -197,7 +197,7 @@ impl<T: Half> Network<T> {
         norm(normed, x, &weights.norm)?;
         let head = weights.head.as_ref().unwrap_or(&weights.embedding);
         let last = normed.buffer().slice((tokens.len() - 1) * head.cols()..)?;
-        self.plans[&(head.rows(), head.cols())].run(1.0, head, last, 0.0, &mut self.logits)?;
+        self.plans[&(head.rows(), head.cols())].gemv(1.0, head, last, 0.0, &mut self.logits)?;
         let arguments = (&mut self.best, &self.logits);
         // SAFETY: there is a logit for each token of the vocabulary.
         unsafe { k.argmax.launch(stream, k.threads(c.vocabulary, 1), arguments) }?;

@@ -10,8 +10,8 @@ use crate::context::Context;
 use crate::error::ensure_shape;
 use crate::product::{Operand, PlanCache, Prepared, Problem, Settings};
 use crate::{
-    AsMat, BatchMut, Blas, Element, Error, Gemm, Half, MatMut, MatRef, Product, Progress, Result,
-    RouteKind, Routing, Shape, TuneReport, tuning,
+    AsMat, BatchMut, BatchRef, Blas, Element, Error, Gemm, Half, MatMut, MatRef, Product, Progress,
+    Result, RouteKind, Routing, Shape, TuneReport, tuning,
 };
 
 /// `y = α·W·x + β·y` for f16 or bf16 weights of one size, on a kernel compiled for that size.
@@ -21,14 +21,14 @@ use crate::{
 /// It is bound to the stream of the [`Blas`] that built it, and is `Send`.
 ///
 /// Building it compiles the kernel for aligned weights stored as n rows of k. Any other layout works
-/// too, and compiles its kernel when first used.
+/// too, and compiles its kernel when first used, or in [`GemvPlan::prepare`].
 ///
 /// ```no_run
 /// # use ignis_blas::*;
 /// # use ignis_mem::DeviceBuffer;
 /// # fn step(blas: &Blas, w: &SharedMatrix<bf16>, x: &DeviceBuffer<bf16>, y: &mut DeviceBuffer<bf16>) -> Result<()> {
 /// let plan = GemvPlan::<bf16>::new(blas, w.rows(), w.cols())?;
-/// plan.run(1.0, w, x, 0.0, y)
+/// plan.gemv(1.0, w, x, 0.0, y)
 /// # }
 /// ```
 pub struct GemvPlan<T, Y = T> {
@@ -81,7 +81,7 @@ impl<T: Half + Product<T, Y>, Y: Element> GemvPlan<T, Y> {
             layouts: RefCell::default(),
             elements: PhantomData,
         };
-        plan.prepare(&plan.problem)?;
+        plan.prepared(&plan.problem)?;
         Ok(plan)
     }
 
@@ -90,7 +90,7 @@ impl<T: Half + Product<T, Y>, Y: Element> GemvPlan<T, Y> {
     ///
     /// # Errors
     /// If a size is not the plan's, or a buffer is another stream's.
-    pub fn run<'x, 'y>(
+    pub fn gemv<'x, 'y>(
         &self,
         alpha: f32,
         w: impl AsMat<Element = T>,
@@ -107,20 +107,35 @@ impl<T: Half + Product<T, Y>, Y: Element> GemvPlan<T, Y> {
             }
         }
         let gemm = Gemm::new(MatRef::new(x, m, k)?, w.t()).alpha(alpha).beta(beta);
-        self.run_fused(gemm, MatMut::new(y, m, n)?)
+        self.run(gemm, MatMut::new(y, m, n)?)
     }
 
     /// The same product as a [`Gemm`] of `x` and `w.t()`, which can add a bias, an activation, a
     /// separate addend and row strides.
     ///
     /// # Errors
-    /// As [`GemvPlan::run`]; for a batch, a transposed `x` or device scalars.
-    pub fn run_fused<'y>(
+    /// As [`GemvPlan::gemv`]; for a batch, a transposed `x` or device scalars.
+    pub fn run<'y>(&self, gemm: Gemm<'_, T, T, Y>, y: impl Into<BatchMut<'y, Y>>) -> Result<()> {
+        let y = y.into();
+        let prepared = self.prepared_for(&gemm, y.as_batch())?;
+        // SAFETY: it was prepared for exactly this problem.
+        unsafe { prepared.run_unchecked(&self.context, &gemm, y) }
+    }
+
+    /// Does now the set-up that the first [`GemvPlan::run`] with such operands would do. It runs nothing.
+    ///
+    /// # Errors
+    /// As [`GemvPlan::run`].
+    pub fn prepare<'y>(
         &self,
         gemm: Gemm<'_, T, T, Y>,
-        y: impl Into<BatchMut<'y, Y>>,
+        y: impl Into<BatchRef<'y, Y>>,
     ) -> Result<()> {
-        let (y, (m, n, k)) = (y.into(), self.problem.size());
+        self.prepared_for(&gemm, y.into()).map(drop)
+    }
+
+    fn prepared_for(&self, gemm: &Gemm<'_, T, T, Y>, y: BatchRef<'_, Y>) -> Result<Arc<Prepared>> {
+        let (m, n, k) = self.problem.size();
         for (name, given, size) in [("w", gemm.b.shape.t(), (n, k)), ("x", gemm.a.shape, (m, k))] {
             if (given.rows, given.cols) != size {
                 let planned = Shape::new(size.0, size.1);
@@ -129,9 +144,7 @@ impl<T: Half + Product<T, Y>, Y: Element> GemvPlan<T, Y> {
                 )));
             }
         }
-        let prepared = self.prepare(&gemm.problem(y.as_batch(), self.settings.precision)?)?;
-        // SAFETY: it was prepared for exactly this problem.
-        unsafe { prepared.run_unchecked(&self.context, &gemm, y) }
+        self.prepared(&gemm.problem(y, self.settings.precision)?)
     }
 
     /// Searches the kernel's parameters for whole, aligned operands, as
@@ -155,7 +168,7 @@ impl<T: Half + Product<T, Y>, Y: Element> GemvPlan<T, Y> {
         Ok(report)
     }
 
-    fn prepare(&self, problem: &Problem) -> Result<Arc<Prepared>> {
+    fn prepared(&self, problem: &Problem) -> Result<Arc<Prepared>> {
         let prepared = Prepared::cached(&self.layouts, &self.context, problem, self.settings)?;
         match (prepared.route.kind, &prepared.route.fallback) {
             (RouteKind::Gemv | RouteKind::Empty, _) => Ok(prepared),

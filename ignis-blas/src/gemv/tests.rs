@@ -106,7 +106,7 @@ fn code_for_older_cards_gives_the_same_answers() {
         let b = if w_by_k { crate::AsMat::as_mat(&weights) } else { weights.t() };
         let mut y = Matrix::<bf16>::zeroed(&stream, m, n).unwrap();
         let plan = GemvPlan::with_rows(&blas, m, n, k).unwrap();
-        plan.run_fused(Gemm::new(&upload(m, k, &x), b), &mut y).unwrap();
+        plan.run(Gemm::new(&upload(m, k, &x), b), &mut y).unwrap();
 
         let dot = |e: usize| (0..k).map(|p| x[e / n * k + p] * w[b.shape().offset(p, e % n)]).sum();
         let expected: Vec<_> = (0..m * n).map(dot).map(bf16::from_f32).collect();

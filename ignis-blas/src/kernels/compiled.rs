@@ -83,6 +83,6 @@ impl Kernel {
     ) -> Result<()> {
         let config = LaunchConfig::new(grid.blocks, grid.threads).dependent(self.dependent);
         // SAFETY: the caller's promise, and every block calls `await_inputs`.
-        Ok(unsafe { self.loaded.launch_in(op, config, (ByValue(arguments),)) }?)
+        Ok(unsafe { self.loaded.launch_within(op, config, (ByValue(arguments),)) }?)
     }
 }

@@ -1,5 +1,7 @@
 //! Row-major matrices, and views of any buffer as one.
 
+#[cfg(feature = "kernels")]
+mod argument;
 #[cfg(feature = "ndarray")]
 mod array;
 mod batch;

@@ -227,7 +227,7 @@ impl<'a, T: Pod> MatMut<'a, T> {
     ///
     /// # Errors
     /// If `row` is past the end.
-    pub fn split_at_row(self, row: usize) -> Result<(Self, Self)> {
+    pub fn into_split_at_row(self, row: usize) -> Result<(Self, Self)> {
         // SAFETY: the two blocks share no row.
         let (top, bottom) = unsafe { self.into_aliases() };
         Ok((top.into_block(..row, ..)?, bottom.into_block(row.., ..)?))
@@ -237,7 +237,7 @@ impl<'a, T: Pod> MatMut<'a, T> {
     ///
     /// # Errors
     /// If `col` is past the end.
-    pub fn split_at_col(self, col: usize) -> Result<(Self, Self)> {
+    pub fn into_split_at_col(self, col: usize) -> Result<(Self, Self)> {
         // SAFETY: the two blocks share no column, and no safe method reaches the gaps between rows.
         let (left, right) = unsafe { self.into_aliases() };
         Ok((left.into_block(.., ..col)?, right.into_block(.., col..)?))

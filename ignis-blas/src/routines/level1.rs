@@ -221,4 +221,20 @@ impl Blas {
             .get::<usize>()
             .checked_sub(1))
     }
+
+    /// [`Blas::iamax`] into one element on the device, which is −1 if `x` is empty. It does not wait,
+    /// and can be captured.
+    ///
+    /// # Errors
+    /// As [`Blas::axpy`], or if its kernel cannot be built.
+    #[cfg(feature = "kernels")]
+    pub fn iamax_into<T: Field>(
+        &self,
+        x: impl AsVec<Element = T>,
+        mut result: impl AsVecMut<Element = i64>,
+    ) -> Result<()> {
+        let scalars = [Value::result(&mut result)];
+        let operands = [Operand::vec("x", &x)];
+        self.routine(T::TYPE, Routine::Vector(Function::Iamax), &scalars, &operands).map(drop)
+    }
 }

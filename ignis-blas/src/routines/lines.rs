@@ -99,7 +99,7 @@ readable!(Matrix<T>, SharedMatrix<T>, MatMut<'_, T>);
 macro_rules! writable {
     ($($matrix:ty),*) => {$(
         impl<T: Pod> $matrix {
-            /// One row, to write. For two at once, use [`MatMut::split_at_row`] first.
+            /// One row, to write. For two at once, use [`MatMut::into_split_at_row`] first.
             ///
             /// # Errors
             /// If there is no such row.
@@ -107,7 +107,7 @@ macro_rules! writable {
                 Line::Row(row).of_mut(self.as_mat_mut())
             }
 
-            /// One column, to write. For two at once, use [`MatMut::split_at_col`] first.
+            /// One column, to write. For two at once, use [`MatMut::into_split_at_col`] first.
             ///
             /// # Errors
             /// If there is no such column.

@@ -13,7 +13,8 @@ use super::Handle;
 use super::dispatch::Bound;
 use crate::element::Type;
 use crate::error::{cublas, ensure_shape, operand};
-use crate::lowering::{OPERANDS, Routine};
+use crate::kernels::{Grid, Kernel, Source};
+use crate::lowering::{Function, OPERANDS, Routine};
 use crate::{AsMat, AsMatMut, AsVec, AsVecMut, Blas, Error, Field, MatRef, Result, Scalar, Shape};
 
 /// A scalar of any type on the host, aligned as CUDA's complex numbers are.
@@ -128,6 +129,15 @@ fn workspace_size(routine: Routine) -> usize {
     }
 }
 
+fn index_source() -> Source {
+    Source {
+        name: "index_from_zero",
+        text: include_str!("index.cu"),
+        defines: Vec::new(),
+        shared: true,
+    }
+}
+
 impl Blas {
     /// Runs a routine on operands of type `kind`, and gives its result if that is wanted on the host.
     ///
@@ -153,6 +163,10 @@ impl Blas {
                 self.handle.get_or_init(|| handle).raw()
             }
         };
+        let from_zero = (on_device && matches!(routine, Routine::Vector(Function::Iamax)))
+            .then(|| Kernel::build(context.stream.device(), &index_source()))
+            .transpose()
+            .map_err(|why| Error::Unsupported(format!("iamax_into needs a kernel, but {why}")))?;
         let workspace_size = workspace_size(routine);
         context.reserve(workspace_size)?;
         let workspace = context.workspace();
@@ -205,8 +219,23 @@ impl Blas {
                 Bound { handle, stream, kind, slots: &slots, scalars, on_device, result_size };
             // SAFETY: the slots are admitted and hold the shapes that were lowered. Host scalars are
             // read, and a host result is written, before the call returns.
-            program.calls.iter().try_for_each(|call| unsafe { bound.call(call) })
+            program.calls.iter().try_for_each(|call| unsafe { bound.call(call) })?;
+            from_zero.map_or(Ok(()), |kernel| {
+                // SAFETY: one thread changes the result, which is one admitted `i64`.
+                unsafe {
+                    kernel.launch(op, Grid { blocks: (1, 1), threads: 1 }, [scalars[0].addr()])
+                }
+            })
         })?;
         Ok(host[0])
+    }
+}
+
+#[cfg(test)]
+#[cfg(feature = "kernels")]
+mod tests {
+    #[test]
+    fn index_kernel_compiles_for_every_architecture() {
+        crate::kernels::compile_everywhere(&super::index_source());
     }
 }

@@ -13,13 +13,13 @@ use crate::{AsMat, AsMatMut, MatMut, MatRef, Matrix, Result, Shape, SharedMatrix
 #[derive(Clone, Copy, Debug)]
 pub struct VecRef<'a, T> {
     /// Never transposed, but conjugated if it comes from a matrix that is.
-    pub(super) column: MatRef<'a, T>,
+    pub(crate) column: MatRef<'a, T>,
 }
 
 /// An exclusive, writable view of evenly spaced elements.
 #[derive(Debug)]
 pub struct VecMut<'a, T: Pod> {
-    pub(super) column: MatMut<'a, T>,
+    pub(crate) column: MatMut<'a, T>,
 }
 
 /// Something that a routine can read as a vector. A whole [`Matrix`] is its rows, end to end.

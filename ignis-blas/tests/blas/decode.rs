@@ -52,7 +52,7 @@ fn weights_stored_by_k_match_f64_in_any_layout() {
 fn check_plan(gpu: &Gpu, case: Case) {
     let [m, n, k] = case.size;
     let plan = GemvPlan::<bf16>::with_rows(&gpu.blas, m, n, k).unwrap();
-    case.check_on(&gpu.stream, &|gemm, out| plan.run_fused(gemm, out));
+    case.check_on(&gpu.stream, &|gemm, out| plan.run(gemm, out));
 }
 
 #[test]
@@ -105,20 +105,20 @@ fn plan_refuses_wrong_sizes_and_other_streams() {
         (gpu.filled::<f16>(3, 8, 1.0), gpu.filled::<f16>(1, 8, 1.0), gpu.filled::<f16>(1, 3, 2.0));
     let text = |result: Result<(), Error>| result.unwrap_err().to_string();
     assert_eq!(
-        text(plan.run(1.0, w.t(), &x, 0.0, &mut y)),
+        text(plan.gemv(1.0, w.t(), &x, 0.0, &mut y)),
         "w is 8x3 transposed, the plan was built for 3x8"
     );
     assert_eq!(
-        text(plan.run(1.0, &w, &w, 0.0, &mut y)),
+        text(plan.gemv(1.0, &w, &w, 0.0, &mut y)),
         "x has 24 elements, the plan was built for 8"
     );
     assert!(matches!(
-        plan.run(1.0, &w, &other.filled::<f16>(1, 8, 1.0), 0.0, &mut y),
+        plan.gemv(1.0, &w, &other.filled::<f16>(1, 8, 1.0), 0.0, &mut y),
         Err(Error::Operand { .. })
     ));
     assert!(GemvPlan::<f16>::with_rows(&gpu.blas, 17, 3, 8).is_err());
 
-    let mut y = std::thread::spawn(move || plan.run(0.5, &w, &x, 3.0, &mut y).map(|()| y))
+    let mut y = std::thread::spawn(move || plan.gemv(0.5, &w, &x, 3.0, &mut y).map(|()| y))
         .join()
         .unwrap()
         .unwrap();
@@ -126,7 +126,7 @@ fn plan_refuses_wrong_sizes_and_other_streams() {
     let nothing = Matrix::zeroed(&gpu.stream, 3, 0).unwrap();
     GemvPlan::<f16>::new(&gpu.blas, 3, 0)
         .unwrap()
-        .run(1.0, &nothing, &nothing, 0.5, &mut y)
+        .gemv(1.0, &nothing, &nothing, 0.5, &mut y)
         .unwrap();
     assert_eq!(values(&y), [5.0; 3]);
 }
@@ -147,8 +147,8 @@ fn each_product_of_a_chain_sees_the_one_before() {
         let mut expected = x.to_vec().unwrap();
         let mut chain = || {
             (0..50).try_for_each(|_| {
-                plan.run(1.0, &w, &x, 0.0, &mut y)?;
-                plan.run(1.0, &w, &y, 0.0, &mut x)
+                plan.gemv(1.0, &w, &x, 0.0, &mut y)?;
+                plan.gemv(1.0, &w, &y, 0.0, &mut x)
             })
         };
         chain().unwrap();
@@ -171,8 +171,8 @@ fn weights_that_the_kernel_before_writes_are_not_loaded_early() {
     let mut sums = DeviceBuffer::<f32>::zeroed(&gpu.stream, 16 * rounds).unwrap();
     let chain = || {
         (0..rounds).try_for_each(|round| {
-            writer.run(1.0, &identity, &ones, 1.0, &mut w)?;
-            reader.run(
+            writer.gemv(1.0, &identity, &ones, 1.0, &mut w)?;
+            reader.gemv(
                 1.0,
                 &w,
                 ones.buffer().slice(..n)?,
@@ -211,7 +211,7 @@ fn every_kernel_that_tuning_searches_is_right_and_no_other_can_be_loaded() {
             report.timings.len() > 5 && report.timings.iter().all(|timing| timing.time.is_ok()),
             "{report}"
         );
-        Case::linear(m, n, k).check_on(&gpu.stream, &|gemm, out| plan.run_fused(gemm, out));
+        Case::linear(m, n, k).check_on(&gpu.stream, &|gemm, out| plan.run(gemm, out));
     }
 
     let file = tempfile::NamedTempFile::new().unwrap();

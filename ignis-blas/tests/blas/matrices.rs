@@ -27,10 +27,10 @@ fn blocks_and_transposes_read_back_row_by_row() {
 fn halves_of_a_split_are_an_input_and_an_output() {
     let gpu = Gpu::new();
     let mut a = counting(&gpu, 2, 4);
-    let (left, right) = a.as_mat_mut().split_at_col(2).unwrap();
+    let (left, right) = a.as_mat_mut().into_split_at_col(2).unwrap();
     gpu.blas.gemm(1.0, &left, &left, 0.0, right).unwrap();
     assert_eq!(values(&a), [0., 1., 4., 5., 4., 5., 20., 29.]);
-    let (mut top, bottom) = a.as_mat_mut().split_at_row(1).unwrap();
+    let (mut top, bottom) = a.as_mat_mut().into_split_at_row(1).unwrap();
     top.copy_from(bottom).unwrap();
     assert_eq!(values(&a)[..4], [4., 5., 20., 29.]);
 }

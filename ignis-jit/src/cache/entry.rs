@@ -88,7 +88,13 @@ impl Writer {
         });
         self.list(kernel.resources.as_slice(), |file, r| {
             let registers = r.registers as usize;
-            file.numbers([registers, r.shared_memory, r.stack, r.spill_stores, r.spill_loads]);
+            file.numbers([
+                registers,
+                r.static_shared_memory,
+                r.stack,
+                r.spill_stores,
+                r.spill_loads,
+            ]);
         });
     }
 
@@ -159,7 +165,7 @@ impl<'a> Reader<'a> {
     fn resources(&mut self) -> Option<Resources> {
         Some(Resources {
             registers: self.number()?.try_into().ok()?,
-            shared_memory: self.number()?,
+            static_shared_memory: self.number()?,
             stack: self.number()?,
             spill_stores: self.number()?,
             spill_loads: self.number()?,
@@ -230,7 +236,7 @@ mod tests {
             ]
         );
         assert!(kernel.symbol.starts_with("_Z1kIfLi4E") && output.image.starts_with(b"\x7fELF"));
-        assert_eq!(kernel.resources.unwrap().shared_memory, 16);
+        assert_eq!(kernel.resources.unwrap().static_shared_memory, 16);
         assert_eq!(output.variables, [("ns::v".into(), "_ZN2ns1vE".into())]);
     }
 

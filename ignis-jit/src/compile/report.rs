@@ -10,7 +10,7 @@ pub struct Resources {
     /// Registers for each thread.
     pub registers: u32,
     /// Static shared memory for each block.
-    pub shared_memory: usize,
+    pub static_shared_memory: usize,
     /// The stack frame of each thread.
     pub stack: usize,
     /// What is stored to local memory for want of registers.
@@ -21,10 +21,10 @@ pub struct Resources {
 
 impl fmt::Display for Resources {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { registers, shared_memory, stack, spill_stores, spill_loads } = self;
+        let Self { registers, static_shared_memory, stack, spill_stores, spill_loads } = self;
         write!(
             f,
-            "{registers} registers, {shared_memory} bytes of shared memory, {stack} bytes of \
+            "{registers} registers, {static_shared_memory} bytes of shared memory, {stack} bytes of \
              stack, {spill_stores} bytes of spill stores, {spill_loads} bytes of spill loads"
         )
     }
@@ -64,7 +64,7 @@ impl Report {
             {
                 let registers = number(" registers").and_then(|n: usize| n.try_into().ok());
                 resources.registers = registers.unwrap_or(0);
-                resources.shared_memory = number(" bytes smem").unwrap_or(0);
+                resources.static_shared_memory = number(" bytes smem").unwrap_or(0);
             }
         }
         report.diagnostics = report.diagnostics.trim().to_owned();

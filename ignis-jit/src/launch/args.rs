@@ -15,11 +15,13 @@ use crate::signature::Given;
     message = "`{Self}` is not a tuple of kernel arguments",
     note = "a single argument needs a comma: `(x,)`"
 )]
+#[expect(private_bounds, reason = "that seals it, and hides the methods")]
 pub trait KernelArgs<'env>: Bind<'env> {}
 
-impl<'env, A: Bind<'env>> KernelArgs<'env> for A {}
+impl KernelArgs<'_> for () {}
+impl<'env> KernelArgs<'env> for ArgList<'env> {}
 
-pub trait Bind<'env> {
+pub(crate) trait Bind<'env> {
     /// Binds every argument, and calls `launch` with their types and the addresses of their values.
     fn bind_all(
         self,
@@ -46,6 +48,8 @@ macro_rules! tuples {
         tuples!($($rest)*);
     };
     (@one $($arg:ident)*) => {
+        impl<'env, $($arg: KernelArg<'env>),*> KernelArgs<'env> for ($($arg,)*) {}
+
         impl<'env, $($arg: KernelArg<'env>),*> Bind<'env> for ($($arg,)*) {
             #[inline]
             #[allow(non_snake_case)]
@@ -55,7 +59,11 @@ macro_rules! tuples {
                 launch: impl FnOnce(&mut Op<'env>, &[Given], &mut [*mut c_void]) -> Result<()>,
             ) -> Result<()> {
                 let ($($arg,)*) = self;
-                $(let mut $arg = $arg.bind(op)?;)*
+                let mut position = 0;
+                $(
+                    position += 1;
+                    let mut $arg = $arg.bind(op).map_err(|error| error.in_argument(position))?;
+                )*
                 launch(op, &[$($arg.given),*], &mut [$((&raw mut $arg.value).cast()),*])
             }
         }
@@ -92,8 +100,11 @@ impl<'env> Bind<'env> for ArgList<'env> {
         op: &mut Op<'env>,
         launch: impl FnOnce(&mut Op<'env>, &[Given], &mut [*mut c_void]) -> Result<()>,
     ) -> Result<()> {
+        let bind = |(position, bind): (_, Deferred<'env>)| {
+            bind(op).map_err(|error| error.in_argument(position))
+        };
         let (given, mut values): (Vec<_>, Vec<_>) =
-            self.0.into_iter().map(|bind| bind(op)).collect::<Result<_>>()?;
+            (1..).zip(self.0).map(bind).collect::<Result<_>>()?;
         let mut addresses: Vec<_> = values.iter_mut().map(|v| (&raw mut **v).cast()).collect();
         launch(op, &given, &mut addresses)
     }

@@ -6,7 +6,7 @@ mod clock;
 mod config;
 mod limits;
 mod occupancy;
-mod stats;
+mod statistics;
 
 use std::ffi::c_void;
 use std::ptr;
@@ -19,8 +19,8 @@ pub use arg::{Arg, ByValue, KernelArg};
 pub use args::{ArgList, KernelArgs};
 pub use config::{Dim3, LaunchConfig};
 pub(crate) use limits::Limits;
-pub use stats::LaunchStats;
-pub(crate) use stats::{HostTime, Tally};
+pub use statistics::LaunchStatistics;
+pub(crate) use statistics::{HostTime, Tally};
 
 use crate::error::driver;
 use crate::signature::Given;
@@ -47,7 +47,7 @@ impl Kernel {
         args: impl KernelArgs<'env>,
     ) -> Result<()> {
         // SAFETY: the caller's promise is the same.
-        stream.try_enqueue(|op| unsafe { self.launch_in(op, config, args) })
+        stream.try_enqueue(|op| unsafe { self.launch_within(op, config, args) })
     }
 
     /// [`Kernel::launch`] as one step of a [`Stream::enqueue`].
@@ -58,7 +58,7 @@ impl Kernel {
     /// # Safety
     /// As [`Kernel::launch`].
     #[inline]
-    pub unsafe fn launch_in<'env>(
+    pub unsafe fn launch_within<'env>(
         &self,
         op: &mut Op<'env>,
         config: LaunchConfig,
@@ -84,13 +84,13 @@ impl Kernel {
         stream.try_enqueue(|op| {
             op.refuse_capture("launch_sync")?;
             // SAFETY: the caller's promise is the same.
-            unsafe { self.launch_in(op, config, args) }
+            unsafe { self.launch_within(op, config, args) }
         })?;
         Ok(stream.synchronize()?)
     }
 
     /// [`Kernel::launch`] between two events. Waits for the kernel, and returns its time on the
-    /// GPU, which also goes into [`Kernel::stats`].
+    /// GPU, which also goes into [`Kernel::statistics`].
     ///
     /// # Errors
     /// As [`Kernel::launch_sync`].
@@ -109,23 +109,23 @@ impl Kernel {
             op.refuse_capture("timing a kernel")?;
             start.record(stream)?;
             // SAFETY: the caller's promise is the same.
-            unsafe { self.launch_in(op, config, args) }?;
+            unsafe { self.launch_within(op, config, args) }?;
             Ok(end.record(stream)?)
         })?;
         if config.grid.contains(&0) {
             return Ok(Duration::ZERO);
         }
         let time = end.elapsed_since(&start)?;
-        self.function.gpu_time.add(stats::nanoseconds(time));
+        self.function.gpu_time.add(statistics::nanoseconds(time));
         Ok(time)
     }
 
     /// The launches so far, of every handle to this kernel in its module.
-    pub fn stats(&self) -> LaunchStats {
+    pub fn statistics(&self) -> LaunchStatistics {
         let (launches, total_host_time) = self.function.host_time.read();
         let (gpu_timed_launches, nanoseconds) = self.function.gpu_time.read();
         let total_gpu_time = Duration::from_nanos(nanoseconds);
-        LaunchStats { launches, total_host_time, gpu_timed_launches, total_gpu_time }
+        LaunchStatistics { launches, total_host_time, gpu_timed_launches, total_gpu_time }
     }
 
     /// # Safety

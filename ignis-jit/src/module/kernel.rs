@@ -226,7 +226,7 @@ impl fmt::Debug for Kernel {
             .field("signature", &self.signature().to_string())
             .field("device", &self.device())
             .field("attributes", &self.attributes())
-            .field("stats", &self.stats())
+            .field("statistics", &self.statistics())
             .finish()
     }
 }

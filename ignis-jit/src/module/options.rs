@@ -13,7 +13,7 @@ use crate::{Error, Result};
 const LOG_SIZE: usize = 16 << 10;
 
 /// How the driver compiles PTX while it loads it. A cubin is loaded as it is.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[must_use]
 pub struct LoadOptions {
     max_registers: Option<u32>,

@@ -44,7 +44,7 @@ impl Element {
 
 /// What the check needs to know about one argument.
 #[derive(Clone, Copy, Debug)]
-pub struct Given {
+pub(crate) struct Given {
     pub(super) passing: Passing,
     pub(super) element: Element,
     /// Where a pointer points; 0 for a value.

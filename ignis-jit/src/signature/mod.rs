@@ -7,7 +7,7 @@ pub(crate) mod probe;
 use std::fmt;
 
 pub(crate) use given::Element;
-pub use given::Given;
+pub(crate) use given::Given;
 
 /// What a type is, or what its lanes are. Cache entries store these numbers, and `probe.cuh`
 /// uses those up to `Float`.
@@ -71,7 +71,7 @@ impl Parameter {
     }
 
     /// The bytes that the argument takes: 8 for any pointer.
-    pub fn size(&self) -> usize {
+    pub fn size_in_bytes(&self) -> usize {
         if self.passing == Passing::Value { self.size } else { size_of::<usize>() }
     }
 }

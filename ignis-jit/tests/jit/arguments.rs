@@ -96,8 +96,9 @@ fn wrong_arguments_launch_nothing() {
     }
     // SAFETY: as above.
     let elsewhere = unsafe { scale.launch(&other, one(), (&mut x, 2.0f32, 1)) };
-    assert!(matches!(elsewhere, Err(Error::Mem(ignis_mem::Error::StreamMismatch { .. }))));
-    assert_eq!((x.to_vec().unwrap(), scale.stats().launches), (vec![1.0], 0));
+    let Err(Error::Operand { position: 1, error, .. }) = elsewhere else { panic!("{elsewhere:?}") };
+    assert!(matches!(error, ignis_mem::Error::StreamMismatch { .. }));
+    assert_eq!((x.to_vec().unwrap(), scale.statistics().launches), (vec![1.0], 0));
 }
 
 #[test]

@@ -28,7 +28,10 @@ fn signatures_are_spelled_in_c() {
         ]
     );
     let reduce = compiled.signature("ops::reduce<float,256>").unwrap();
-    assert_eq!(reduce.parameters().iter().map(|p| p.size()).collect::<Vec<_>>(), [8, 1024, 8, 8]);
+    assert_eq!(
+        reduce.parameters().iter().map(|p| p.size_in_bytes()).collect::<Vec<_>>(),
+        [8, 1024, 8, 8]
+    );
     assert_eq!(compiled.lowered_name("none").unwrap(), "none");
     assert_eq!(compiled.log(), "");
 }
@@ -47,7 +50,7 @@ fn signature_is_read_whatever_the_parameters_are() {
     let compiled = program(source).kernel("k").compile(HOPPER).unwrap();
     let signature = compiled.signature("k").unwrap();
     assert!(!compiled.log().contains("ignis"), "{}", compiled.log());
-    let sizes: Vec<_> = signature.parameters().iter().map(|p| p.size()).collect();
+    let sizes: Vec<_> = signature.parameters().iter().map(|p| p.size_in_bytes()).collect();
     assert_eq!(sizes, [128, 4, 2, 1, 4, 8, 8, 8, 8, 32], "{signature}");
     assert_contains(&signature.to_string(), &["Map, ", "Unnamed, Small, Either", "complex<float>"]);
 }
@@ -134,8 +137,11 @@ fn registers_spills_shared_memory_and_warnings_are_reported() {
     let program = program(source).name("two.cu").kernel("small").kernel("big");
     let free = program.compile(HOPPER).unwrap();
     let (small, big) = (free.resources("small").unwrap(), free.resources("big").unwrap());
-    assert!(small.registers > 0 && small.shared_memory == 0, "{small}");
-    assert!(big.registers > 64 && big.shared_memory == 400 && big.spill_stores == 0, "{big}");
+    assert!(small.registers > 0 && small.static_shared_memory == 0, "{small}");
+    assert!(
+        big.registers > 64 && big.static_shared_memory == 400 && big.spill_stores == 0,
+        "{big}"
+    );
     assert_contains(free.log(), &["two.cu(1): warning", "unused"]);
     assert!(!free.log().contains("ptxas"), "{}", free.log());
 

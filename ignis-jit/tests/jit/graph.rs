@@ -46,7 +46,7 @@ fn compiling_and_loading_work_inside_a_captured_enqueue() {
             drop(kernel(ADD, "add"));
             let (scale, config) = (kernel(SCALE, "scale"), LaunchConfig::linear(2));
             // SAFETY: there are two elements.
-            unsafe { scale.launch_in(op, config, (&mut x, 3.0f32, 2)) }
+            unsafe { scale.launch_within(op, config, (&mut x, 3.0f32, 2)) }
         })
     });
     let ((), graph) = captured.unwrap();

@@ -40,7 +40,7 @@ fn empty_grid_does_nothing_huge_block_is_refused_and_five_billion_fit() {
     assert_eq!(result(&k, &stream, LaunchConfig::linear(0)).unwrap(), 0);
     let error = result(&k, &stream, LaunchConfig::new(1, 2048)).unwrap_err();
     assert_contains(&error.to_string(), &["cannot launch k", "2048", "limit of 1024"]);
-    assert_eq!(k.stats().launches, 0);
+    assert_eq!(k.statistics().launches, 0);
     assert_eq!(result(&k, &stream, LaunchConfig::linear(5_000_000_000)).unwrap(), 5_000_000_000);
 }
 
@@ -97,7 +97,7 @@ fn small_launches_racing_large_ones_never_lower_the_limit() {
             });
         }
     });
-    assert_eq!(first.stats().launches, 600);
+    assert_eq!(first.statistics().launches, 600);
 }
 
 #[test]
@@ -156,7 +156,7 @@ fn dependent_launches_in_one_enqueue_keep_their_order() {
     let chain = stream.try_enqueue(|op| {
         let out = op.write(&mut out)?;
         // SAFETY: each waits for the one before, and then touches one number.
-        (0..40).try_for_each(|_| unsafe { k.launch_in(op, config, (out,)) })
+        (0..40).try_for_each(|_| unsafe { k.launch_within(op, config, (out,)) })
     });
     chain.unwrap();
     assert_eq!(out.to_vec().unwrap(), [(1 << 40) - 1]);
@@ -171,11 +171,11 @@ fn kernel_describes_itself_and_keeps_host_and_gpu_time_apart() {
     assert_eq!((k.name(), k.device()), ("stall", stream.device()));
     assert_eq!(k.attributes().arch, stream.device().arch().unwrap());
     assert_contains(&format!("{k:?}"), &["registers", "launches: 1"]);
-    assert_eq!(k.stats().mean_gpu_time(), None);
+    assert_eq!(k.statistics().mean_gpu_time(), None);
 
     // SAFETY: it touches no memory.
     let time = unsafe { k.launch_timed(&stream, LaunchConfig::new(1, 1), ()) }.unwrap();
-    let stats = k.stats();
+    let stats = k.statistics();
     assert!(time > Duration::from_millis(50), "400 million cycles took {time:?}");
     assert_eq!((stats.launches, stats.gpu_timed_launches), (2, 1));
     assert_eq!(stats.mean_gpu_time(), Some(time));

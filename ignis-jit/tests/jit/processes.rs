@@ -90,7 +90,7 @@ fn changed_toolkit_is_a_recompile() {
     }
     // A toolkit of our own: a copy of the NVRTC in use, and two headers.
     let project = Project::new();
-    let major = ignis_mem::runtime_version().major;
+    let major = ignis_mem::runtime_version().major();
     let maps = fs::read_to_string("/proc/self/maps").unwrap();
     let loaded = |name: &str| {
         let line = maps.lines().find(|line| line.contains(name)).unwrap();

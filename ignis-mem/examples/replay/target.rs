@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use ignis_mem::resource::{AsyncResource, CudaResource, DryPool, LimitAdaptor, PoolResource};
+use ignis_mem::internal::DryPool;
+use ignis_mem::resource::{AsyncResource, CudaResource, LimitAdaptor, PoolResource};
 use ignis_mem::{Device, DeviceBuffer, MemoryResource, Result, Stream};
 
 pub trait Target {

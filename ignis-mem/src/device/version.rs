@@ -7,13 +7,26 @@ use crate::ErrorCode;
 /// A CUDA version, such as 13.0.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Version {
-    /// The 13 of 13.0.
-    pub major: u32,
-    /// The 0 of 13.0.
-    pub minor: u32,
+    major: u32,
+    minor: u32,
 }
 
 impl Version {
+    /// The version `major.minor`.
+    pub const fn new(major: u32, minor: u32) -> Self {
+        Self { major, minor }
+    }
+
+    /// The 13 of 13.0.
+    pub const fn major(self) -> u32 {
+        self.major
+    }
+
+    /// The 0 of 13.0.
+    pub const fn minor(self) -> u32 {
+        self.minor
+    }
+
     fn decode(code: u32) -> Self {
         Self { major: code / 1000, minor: code % 1000 / 10 }
     }

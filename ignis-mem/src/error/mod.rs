@@ -18,6 +18,8 @@ use crate::{StreamId, Version};
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// An error from a device, stream, buffer or memory resource.
+///
+/// The variants that a resource of your own may need to return can be built directly.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
@@ -36,6 +38,7 @@ pub enum Error {
          restart the process, and run it under compute-sanitizer to find the cause",
         code::describe(*code)
     )]
+    #[non_exhaustive]
     ContextLost {
         /// The function that reported the fault, which is seldom the one that caused it.
         call: &'static str,
@@ -62,6 +65,7 @@ pub enum Error {
         "the NVIDIA driver supports CUDA {driver}, but this program uses CUDA {runtime}; update \
          the driver, or build against an older toolkit"
     )]
+    #[non_exhaustive]
     DriverTooOld {
         /// The newest CUDA version that the driver supports.
         driver: Version,
@@ -75,6 +79,7 @@ pub enum Error {
 
     /// No device has this ordinal.
     #[error("there is no CUDA device {ordinal}: {count} visible, numbered from 0")]
+    #[non_exhaustive]
     InvalidDevice {
         /// The ordinal asked for.
         ordinal: usize,
@@ -122,6 +127,7 @@ pub enum Error {
         "the buffer belongs to {owner}, but the work is on {used_on}; move it there with move_to, \
          or freeze it to read it from every stream"
     )]
+    #[non_exhaustive]
     StreamMismatch {
         /// The buffer's stream.
         owner: StreamId,
@@ -140,6 +146,7 @@ pub enum Error {
 
     /// The two sides of a copy differ in length.
     #[error("the source has {from} elements, the destination has {to}")]
+    #[non_exhaustive]
     LengthMismatch {
         /// The source's length.
         from: usize,
@@ -149,6 +156,7 @@ pub enum Error {
 
     /// A range does not lie within its buffer.
     #[error("the range {start}..{end} does not lie within {len} elements")]
+    #[non_exhaustive]
     OutOfBounds {
         /// The range's first index.
         start: usize,
@@ -180,6 +188,7 @@ pub enum Error {
     #[error(
         "another thread is capturing a graph from {stream}; wait for it, or use another stream"
     )]
+    #[non_exhaustive]
     CaptureInProgress {
         /// The stream being captured.
         stream: StreamId,

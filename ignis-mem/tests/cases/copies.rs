@@ -6,10 +6,10 @@ cases!(
         let mut buffer = DeviceBuffer::<u8>::zeroed(&stream, 3)?;
         assert!(matches!(
             buffer.copy_from_host(&[1]),
-            Err(Error::LengthMismatch { from: 1, to: 3 })
+            Err(Error::LengthMismatch { from: 1, to: 3, .. })
         ));
         let back = buffer.copy_to_host(&mut [0; 4]);
-        assert!(matches!(back, Err(Error::LengthMismatch { from: 3, to: 4 })));
+        assert!(matches!(back, Err(Error::LengthMismatch { from: 3, to: 4, .. })));
     }
 
     fn pitched_copies_move_a_rectangle_in_every_direction(stream: Stream) {

@@ -23,7 +23,7 @@ cases!(
         let other = Stream::new(stream.device())?;
         let buffer = DeviceBuffer::from_host(&stream, &[1, 2])?;
         let refused = DeviceBuffer::zeroed(&other, 2)?.copy_from(&buffer).unwrap_err();
-        let Error::StreamMismatch { owner, used_on } = refused else { panic!("{refused}") };
+        let Error::StreamMismatch { owner, used_on, .. } = refused else { panic!("{refused}") };
         assert_eq!((owner, used_on), (stream.id(), other.id()));
     }
 

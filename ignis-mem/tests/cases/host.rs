@@ -1,10 +1,31 @@
+use std::alloc::Layout;
 use std::sync::Arc;
 
 use ignis_mem::resource::{ManagedResource, PinnedResource, PoolResource, SystemResource};
-use ignis_mem::{DeviceBuffer, Error, HostBuffer, Stream};
+use ignis_mem::{
+    Access, DeviceBuffer, DevicePtr, Error, HostBuffer, MemoryResource, Result, Stream,
+};
 use ignis_testkit::Stall;
 
 use super::{MIB, Resource, brief_stall, plain};
+
+struct HostOnly(PinnedResource);
+
+// SAFETY: every block is the upstream's, and less is promised of it.
+unsafe impl MemoryResource for HostOnly {
+    fn allocate(&self, layout: Layout, stream: &Stream) -> Result<DevicePtr> {
+        self.0.allocate(layout, stream)
+    }
+
+    unsafe fn deallocate(&self, ptr: DevicePtr, layout: Layout, stream: &Stream) -> Result<()> {
+        // SAFETY: the caller's promise is the same.
+        unsafe { self.0.deallocate(ptr, layout, stream) }
+    }
+
+    fn access(&self) -> Access {
+        Access::Host
+    }
+}
 
 cases!(
     fn host_buffer_of_each_kind_copies_any_sub_range(stream: Stream) {
@@ -22,6 +43,15 @@ cases!(
             assert_eq!(host.as_slice()?, [3, 4, 3, 4]);
             host.close()?;
         }
+    }
+
+    fn memory_that_only_the_host_can_access_is_copied_but_never_given_to_a_kernel(stream: Stream) {
+        let resource = Arc::new(HostOnly(PinnedResource::new()));
+        assert!(DeviceBuffer::<u8>::zeroed_in(&stream, 2, resource.clone()).is_err());
+        let host = HostBuffer::from_host_in(&stream, &[1, 2], resource)?;
+        let refusal = stream.enqueue(|op| op.read(&host).map(drop)).unwrap_err().to_string();
+        assert!(refusal.contains("only the host can access"), "{refusal}");
+        assert_eq!(host.clone_to(&stream)?.to_vec()?, [1, 2]);
     }
 
     fn host_buffer_is_filled_on_its_stream(stream: Stream) {

@@ -116,7 +116,7 @@ impl Simulation {
 
     /// Sets the version that the driver reports; `None` for no driver.
     pub fn set_driver_version(&self, version: Option<Version>) {
-        let code = version.map_or(0, |version| version.major * 1000 + version.minor * 10);
+        let code = version.map_or(0, |version| version.major() * 1000 + version.minor() * 10);
         runtime().script.driver_version = Some(code);
     }
 }

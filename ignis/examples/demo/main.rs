@@ -123,7 +123,7 @@ fn demo(require_gpu: bool) -> Outcome<()> {
             &mut cublas,
             &stream,
             [1, n, k],
-            |x, w, y| plan.run(1.0, w, x, 0.0, y),
+            |x, w, y| plan.gemv(1.0, w, x, 0.0, y),
             || "GemvPlan".into(),
         )?;
     }

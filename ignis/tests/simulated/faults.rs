@@ -4,7 +4,7 @@ use ignis::blas::{RouteKind, Routing};
 use ignis::mem::{ErrorCode, drop_failures};
 use ignis::prelude::*;
 
-use crate::rig::{Rig, blas, zeros};
+use crate::rig::{Rig, blas, plain, zeros};
 
 const SOURCE: &str =
     "__device__ unsigned total; __global__ void count(double* x) { *x = ++total; }";
@@ -41,7 +41,7 @@ fn products() -> ignis::Result<()> {
         assert!(taken.kind == route || taken.fallback.is_some(), "{taken}");
     }
     let mut y = zeros::<bf16>(&blas, 3, 27)?;
-    GemvPlan::<bf16>::with_rows(&blas, 3, 27, 41)?.run(1.0, &w, &x, 0.0, &mut y)?;
+    GemvPlan::<bf16>::with_rows(&blas, 3, 27, 41)?.gemv(1.0, &w, &x, 0.0, &mut y)?;
     blas.set_routing(Routing::Fastest);
     let mut plan = MatmulPlan::<bf16>::builder(x.shape(), w.t().shape()).build(&blas)?;
     plan.select(2)?;
@@ -54,6 +54,7 @@ fn routines() -> ignis::Result<()> {
     blas.scal(2.0, a.col_mut(2)?)?;
     let ((), graph) = blas.stream().capture(|| blas.nrm2_into(a.row(4)?, norm.row_mut(0)?))?;
     graph.launch()?;
+    blas.iamax_into(a.col(1)?, DeviceBuffer::zeroed_in(blas.stream(), 1, plain(&blas))?)?;
     Ok(blas.nrm2(a.col(0)?).map(drop)?)
 }
 

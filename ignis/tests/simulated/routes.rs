@@ -77,3 +77,17 @@ fn route_that_lacked_memory_is_tried_again() -> ignis::Result<()> {
     }
     Ok(())
 }
+
+#[test]
+fn prepared_layout_of_a_plan_needs_no_memory_when_it_first_runs() -> ignis::Result<()> {
+    let rig = Rig::start();
+    let blas = blas()?;
+    let (x, by_k) = (zeros::<bf16>(&blas, 1, 512)?, zeros::<bf16>(&blas, 512, 64)?);
+    let (plan, mut y) = (GemvPlan::<bf16>::new(&blas, 64, 512)?, zeros::<bf16>(&blas, 1, 64)?);
+    let built = rig.handles();
+    plan.prepare(Gemm::new(&x, &by_k).relu(), &y)?;
+    let prepared = rig.handles();
+    plan.run(Gemm::new(&x, &by_k).relu(), &mut y)?;
+    assert!(built != prepared && prepared == rig.handles());
+    Ok(())
+}

@@ -20,7 +20,7 @@ fn rows_columns_and_diagonals_are_vectors() {
 
     blas.scal(10.0, a.diagonal_mut()).unwrap();
     blas.axpy(1.0, vector(stream, &[1., 1., 1.]), a.row_mut(1).unwrap()).unwrap();
-    let (mut left, mut right) = a.block_mut(.., ..).unwrap().split_at_col(1).unwrap();
+    let (mut left, mut right) = a.block_mut(.., ..).unwrap().into_split_at_col(1).unwrap();
     blas.swap(left.col_mut(0).unwrap(), right.col_mut(1).unwrap()).unwrap();
     assert_eq!(a.to_vec().unwrap(), [3., 2., 10., 7., 51., 5.]);
 }
@@ -91,6 +91,22 @@ fn f32_keeps_its_precision_by_default() {
     for value in c.col(0).unwrap().to_vec().unwrap() {
         assert!((value - 256.125).abs() < 0.01, "{value}");
     }
+}
+
+#[test]
+#[ignore = "needs a CUDA device"]
+#[cfg(feature = "kernels")]
+fn index_on_the_device_counts_from_0_at_every_replay() {
+    let Gpu { stream, blas, .. } = &Gpu::new();
+    let (mut x, mut index) = (vector(stream, &[0.0; 3]), DeviceBuffer::zeroed(stream, 1).unwrap());
+    let ((), graph) = stream.capture(|| blas.iamax_into(&x, &mut index)).unwrap();
+    for (values, expected) in [([1., -5., 5.], 1), ([9., 0., 1.], 0), ([0., 0., 1.], 2)] {
+        x.copy_from_host(&values).unwrap();
+        graph.launch().unwrap();
+        assert_eq!(index.to_vec().unwrap(), [expected]);
+    }
+    blas.iamax_into(vector(stream, &[]), &mut index).unwrap();
+    assert_eq!(index.to_vec().unwrap(), [-1]);
 }
 
 #[test]

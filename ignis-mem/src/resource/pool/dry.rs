@@ -12,9 +12,7 @@ use crate::{Error, Result};
 const ADDRESSES: Range<usize> = 1 << 46..1 << 47;
 
 /// An expandable pool whose pages are imaginary, and whose streams are numbers and always idle.
-///
-/// It serves the `replay` example, and is not part of the stable interface.
-#[doc(hidden)]
+/// It serves the `replay` example.
 pub struct DryPool(Engine<Dry>);
 
 #[allow(missing_docs, clippy::missing_errors_doc)]

@@ -88,8 +88,11 @@ pub fn zeros<T: ignis::blas::Element>(
     rows: usize,
     cols: usize,
 ) -> ignis::Result<Matrix<T>> {
-    let stream = blas.stream();
-    Ok(Matrix::zeroed_in(stream, rows, cols, Arc::new(CudaResource::new(stream.device())))?)
+    Ok(Matrix::zeroed_in(blas.stream(), rows, cols, plain(blas))?)
+}
+
+pub fn plain(blas: &Blas) -> Arc<CudaResource> {
+    Arc::new(CudaResource::new(blas.stream().device()))
 }
 
 fn require_current(owner: Device, what: &str) -> Result<()> {

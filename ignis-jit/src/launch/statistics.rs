@@ -10,7 +10,7 @@ use super::clock::Clock;
 /// A kernel's launches so far. A launch recorded into a graph counts once, and replays do not.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
-pub struct LaunchStats {
+pub struct LaunchStatistics {
     /// How many launches were queued.
     pub launches: u64,
     /// The time that the CPU spent queueing them, which says nothing of how long they ran.
@@ -21,7 +21,7 @@ pub struct LaunchStats {
     pub total_gpu_time: Duration,
 }
 
-impl LaunchStats {
+impl LaunchStatistics {
     /// The time that the CPU spent queueing a launch, if there was one.
     pub fn mean_host_time(&self) -> Option<Duration> {
         mean(self.total_host_time, self.launches)

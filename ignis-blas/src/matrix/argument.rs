@@ -1,0 +1,52 @@
+//! Views as arguments of users' kernels.
+
+use bytemuck::Pod;
+use ignis_jit::{Arg, KernelArg, Result};
+use ignis_mem::Op;
+
+use crate::{MatMut, MatRef, Shape, VecMut, VecRef};
+
+/// A kernel gets only a pointer, and would take the gaps, which may be another view's, for elements.
+fn not_contiguous(shape: Shape) -> ignis_jit::Error {
+    ignis_mem::Error::InvalidArgument(format!(
+        "a view of {shape} is not contiguous; copy it, or pass its storage and its stride"
+    ))
+    .into()
+}
+
+/// A pointer to its first element, if it is [contiguous](MatRef::as_contiguous).
+impl<'env, 'a: 'env, T: Pod> KernelArg<'env> for MatRef<'a, T> {
+    type Value = *const T;
+
+    fn bind(self, op: &mut Op<'env>) -> Result<Arg<*const T>> {
+        self.as_contiguous().ok_or_else(|| not_contiguous(self.shape))?.bind(op)
+    }
+}
+
+/// A pointer to its first element, if it is [contiguous](MatMut::into_contiguous).
+impl<'env, 'a: 'env, T: Pod> KernelArg<'env> for MatMut<'a, T> {
+    type Value = *mut T;
+
+    fn bind(self, op: &mut Op<'env>) -> Result<Arg<*mut T>> {
+        let shape = self.shape;
+        self.into_contiguous().ok_or_else(|| not_contiguous(shape))?.bind(op)
+    }
+}
+
+/// A pointer to its first element, if the elements are adjacent.
+impl<'env, 'a: 'env, T: Pod> KernelArg<'env> for VecRef<'a, T> {
+    type Value = *const T;
+
+    fn bind(self, op: &mut Op<'env>) -> Result<Arg<*const T>> {
+        self.column.bind(op)
+    }
+}
+
+/// A pointer to its first element, if the elements are adjacent.
+impl<'env, 'a: 'env, T: Pod> KernelArg<'env> for VecMut<'a, T> {
+    type Value = *mut T;
+
+    fn bind(self, op: &mut Op<'env>) -> Result<Arg<*mut T>> {
+        self.column.bind(op)
+    }
+}
