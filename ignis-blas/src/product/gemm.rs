@@ -137,12 +137,13 @@ impl<'a, A: Product<B, D>, B: Element, D: Element> Gemm<'a, A, B, D> {
             Operand::new(T::TYPE, view.shape, view.data.as_raw().addr())
         }
         self.check_extras(out.shape.cols)?;
+        let d = of(out);
         Ok(Problem {
-            c: of(self.c.unwrap_or(out)),
+            c: self.c.map_or(d, of),
             epilogue: Epilogue::new(self.bias.is_some(), self.activation),
             bias_aligned: self.bias.is_none_or(|bias| bias.as_raw().addr().is_multiple_of(16)),
             device_scalars: self.device_scalars.is_some(),
-            ..Problem::new([of(self.a), of(self.b), of(out)], precision)
+            ..Problem::new([of(self.a), of(self.b), d], precision)
         })
     }
 
@@ -202,12 +203,14 @@ impl<'a, A: Product<B, D>, B: Element, D: Element> Gemm<'a, A, B, D> {
         out: BatchMut<'env, D>,
         workspace: Option<&'env DeviceBuffer<u8>>,
     ) -> Result<Pointers> {
+        #[inline(always)]
         fn read<'env, T: Element>(
             op: &mut Op<'env>,
             name: &'static str,
             view: Option<DeviceSlice<'env, T>>,
         ) -> Result<*const u8> {
-            view.map_or(Ok(ptr::null()), |view| Ok(op.read(view).map_err(operand(name))?.cast()))
+            let Some(view) = view else { return Ok(ptr::null()) };
+            Ok(op.read(view).map_err(operand(name))?.cast())
         }
         let (a, b) = (read(op, "a", Some(self.a.data))?, read(op, "b", Some(self.b.data))?);
         let d = op.write(out.data).map_err(operand("the output"))?.cast::<u8>();
@@ -227,9 +230,10 @@ impl<'a, A: Product<B, D>, B: Element, D: Element> Gemm<'a, A, B, D> {
             ],
             alpha,
             beta,
-            workspace: workspace
-                .map_or(Ok(ptr::null()), |workspace| op.read(workspace))?
-                .cast_mut(),
+            workspace: match workspace {
+                Some(workspace) => op.read(workspace)?.cast_mut(),
+                None => ptr::null_mut(),
+            },
             adds: self.device_scalars.is_some() || self.beta.0 != Zeroable::zeroed(),
             frozen: [self.a.data.is_frozen(), self.b.data.is_frozen()],
         })

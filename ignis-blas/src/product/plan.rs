@@ -183,7 +183,7 @@ impl<A: Product<B, D>, B: Element, D: Element> MatmulPlan<A, B, D> {
 
     /// The bytes of the shared workspace that it uses.
     pub fn workspace_size(&self) -> usize {
-        self.prepared.workspace()
+        self.prepared.workspace
     }
 
     /// The algorithm that runs, if the route is plain cuBLASLt.

@@ -27,6 +27,8 @@ pub(crate) struct Prepared {
     pub(crate) problem: Problem,
     pub(crate) route: Route,
     work: Work,
+    /// The bytes of workspace that the work uses.
+    pub(crate) workspace: usize,
 }
 
 #[expect(clippy::large_enum_variant, reason = "the largest is the usual one")]
@@ -108,7 +110,7 @@ impl Prepared {
                         let route = Route { kind: work.kind(), tuned, fallback };
                         #[cfg(feature = "tracing")]
                         tracing::debug!(%problem, %route, "route");
-                        return Ok(Self { problem: *problem, route, work });
+                        return Ok(Self { route, ..Self::with(problem, work) });
                     }
                     Err(error) => {
                         failure.get_or_insert(error);
@@ -145,6 +147,7 @@ impl Prepared {
         Self {
             problem: *problem,
             route: Route { kind: work.kind(), tuned: false, fallback: None },
+            workspace: work.workspace(),
             work,
         }
     }
@@ -170,11 +173,6 @@ impl Prepared {
             cache.borrow_mut().insert(*problem, prepared.clone());
         }
         Ok(prepared)
-    }
-
-    #[inline]
-    pub(crate) fn workspace(&self) -> usize {
-        self.work.workspace()
     }
 
     /// `None` on any route but plain cuBLASLt.
@@ -226,9 +224,9 @@ impl Prepared {
         gemm: &Gemm<'_, A, B, D>,
         out: BatchMut<'_, D>,
     ) -> Result<()> {
-        let workspace = (self.workspace() > 0).then(|| context.workspace());
+        let workspace = (self.workspace > 0).then(|| context.workspace());
         let reserved = workspace.as_ref().map_or(0, |workspace| workspace.len());
-        assert!(reserved >= self.workspace(), "the workspace was reserved, and only grows");
+        assert!(reserved >= self.workspace, "the workspace was reserved, and only grows");
         context.enqueue(|op| {
             let pointers = gemm.admit(op, out, workspace.as_deref())?;
             match &self.work {

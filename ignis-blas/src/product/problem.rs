@@ -60,6 +60,7 @@ pub(crate) struct Problem {
 
 impl Problem {
     /// An in-place product of aligned operands with nothing fused. It is not yet checked.
+    #[inline]
     pub(crate) fn new([a, b, d]: [Operand; 3], precision: Precision) -> Self {
         let precision = Precision {
             tf32: precision.tf32 && matches!(a.kind, Type::F32 | Type::C32),

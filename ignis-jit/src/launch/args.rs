@@ -7,8 +7,8 @@ use std::fmt;
 use ignis_mem::Op;
 
 use super::KernelArg;
-use crate::Result;
 use crate::signature::Given;
+use crate::{Result, Signature};
 
 /// The arguments of a launch: a tuple of up to 24 [`KernelArg`]s, or an [`ArgList`].
 #[diagnostic::on_unimplemented(
@@ -22,11 +22,13 @@ impl KernelArgs<'_> for () {}
 impl<'env> KernelArgs<'env> for ArgList<'env> {}
 
 pub(crate) trait Bind<'env> {
-    /// Binds every argument, and calls `launch` with their types and the addresses of their values.
+    /// Binds every argument, checks them against `signature`, and calls `launch` with the addresses of
+    /// their values.
     fn bind_all(
         self,
         op: &mut Op<'env>,
-        launch: impl FnOnce(&mut Op<'env>, &[Given], &mut [*mut c_void]) -> Result<()>,
+        signature: &Signature,
+        launch: impl FnOnce(&mut Op<'env>, &mut [*mut c_void]) -> Result<()>,
     ) -> Result<()>;
 }
 
@@ -35,9 +37,11 @@ impl<'env> Bind<'env> for () {
     fn bind_all(
         self,
         op: &mut Op<'env>,
-        launch: impl FnOnce(&mut Op<'env>, &[Given], &mut [*mut c_void]) -> Result<()>,
+        signature: &Signature,
+        launch: impl FnOnce(&mut Op<'env>, &mut [*mut c_void]) -> Result<()>,
     ) -> Result<()> {
-        launch(op, &[], &mut [])
+        signature.check(&[])?;
+        launch(op, &mut [])
     }
 }
 
@@ -56,7 +60,8 @@ macro_rules! tuples {
             fn bind_all(
                 self,
                 op: &mut Op<'env>,
-                launch: impl FnOnce(&mut Op<'env>, &[Given], &mut [*mut c_void]) -> Result<()>,
+                signature: &Signature,
+                launch: impl FnOnce(&mut Op<'env>, &mut [*mut c_void]) -> Result<()>,
             ) -> Result<()> {
                 let ($($arg,)*) = self;
                 let mut position = 0;
@@ -64,7 +69,13 @@ macro_rules! tuples {
                     position += 1;
                     let mut $arg = $arg.bind(op).map_err(|error| error.in_argument(position))?;
                 )*
-                launch(op, &[$($arg.given),*], &mut [$((&raw mut $arg.value).cast()),*])
+                let mut parameters = signature.parameters().iter();
+                let usual = parameters.len() == position
+                    $(&& parameters.next().is_some_and(|wanted| wanted.is_exactly(&$arg.given)))*;
+                if !usual {
+                    signature.check(&[$($arg.given),*])?;
+                }
+                launch(op, &mut [$((&raw mut $arg.value).cast()),*])
             }
         }
     };
@@ -98,7 +109,8 @@ impl<'env> Bind<'env> for ArgList<'env> {
     fn bind_all(
         self,
         op: &mut Op<'env>,
-        launch: impl FnOnce(&mut Op<'env>, &[Given], &mut [*mut c_void]) -> Result<()>,
+        signature: &Signature,
+        launch: impl FnOnce(&mut Op<'env>, &mut [*mut c_void]) -> Result<()>,
     ) -> Result<()> {
         let bind = |(position, bind): (_, Deferred<'env>)| {
             bind(op).map_err(|error| error.in_argument(position))
@@ -106,7 +118,8 @@ impl<'env> Bind<'env> for ArgList<'env> {
         let (given, mut values): (Vec<_>, Vec<_>) =
             (1..).zip(self.0).map(bind).collect::<Result<_>>()?;
         let mut addresses: Vec<_> = values.iter_mut().map(|v| (&raw mut **v).cast()).collect();
-        launch(op, &given, &mut addresses)
+        signature.check(&given)?;
+        launch(op, &mut addresses)
     }
 }
 

@@ -23,7 +23,6 @@ pub use statistics::LaunchStatistics;
 pub(crate) use statistics::{HostTime, Tally};
 
 use crate::error::driver;
-use crate::signature::Given;
 use crate::{Error, Kernel, Result};
 
 impl Kernel {
@@ -64,8 +63,10 @@ impl Kernel {
         config: LaunchConfig,
         args: impl KernelArgs<'env>,
     ) -> Result<()> {
-        // SAFETY: `bind_all` gives a live value for each type, and the caller vouches for the rest.
-        args.bind_all(op, |op, given, values| unsafe { self.submit(op, &config, given, values) })
+        // SAFETY: `bind_all` gives a live value for each parameter, and the caller vouches for the rest.
+        args.bind_all(op, self.signature(), |op, values| unsafe {
+            self.submit(op, &config, values)
+        })
     }
 
     /// [`Kernel::launch`], then waits for the stream, so that a fault is reported here.
@@ -129,19 +130,17 @@ impl Kernel {
     }
 
     /// # Safety
-    /// Each of `values` points to a value of the type at its place in `given`, and the launch is
+    /// Each of `values` points to a value that fits the parameter at its place, and the launch is
     /// sound as [`Kernel::launch`] demands.
     unsafe fn submit(
         &self,
         op: &mut Op<'_>,
         config: &LaunchConfig,
-        given: &[Given],
         values: &mut [*mut c_void],
     ) -> Result<()> {
         let function = &*self.function;
         let start = function.host_time.start();
         self.device().check_stream(op.stream())?;
-        function.signature.check(given)?;
         let ordinary = function.limits.is_ordinary(config);
         if !ordinary {
             function.limits.check(config).map_err(|reason| self.refusal(&reason))?;

@@ -185,6 +185,7 @@ impl Kernel {
     }
 
     /// What launches are checked against.
+    #[inline]
     pub fn signature(&self) -> &Signature {
         &self.function.signature
     }

@@ -6,8 +6,7 @@ pub(crate) mod probe;
 
 use std::fmt;
 
-pub(crate) use given::Element;
-pub(crate) use given::Given;
+pub(crate) use given::{Element, Given};
 
 /// What a type is, or what its lanes are. Cache entries store these numbers, and `probe.cuh`
 /// uses those up to `Float`.
@@ -99,6 +98,7 @@ impl Signature {
     }
 
     /// Its parameters, in order.
+    #[inline]
     pub fn parameters(&self) -> &[Parameter] {
         &self.parameters
     }

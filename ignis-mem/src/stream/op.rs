@@ -16,18 +16,33 @@ use crate::{DeviceSlice, DeviceSliceMut, Error, MemoryResource, Result};
 /// Its pointers and its stream handle are good for work queued before the closure returns.
 pub struct Op<'env> {
     stream: &'env Stream,
-    /// Host buffers in use, whose events must follow the work.
-    fences: Vec<&'env HostFence>,
-    scratch: Vec<Arc<Allocation>>,
+    /// Boxed, since most operations have none, and a launch pays for each instruction here.
+    extras: Option<Box<Extras<'env>>>,
     gate: MutexGuard<'env, Option<Recording>>,
     /// `'env` must not shrink to fit a borrow that ends inside the closure.
     invariant: PhantomData<&'env mut &'env ()>,
 }
 
+/// What must be seen to once the work is queued, before the gate opens.
+struct Extras<'env> {
+    stream: &'env Stream,
+    /// Host buffers in use, whose events must follow the work.
+    fences: Vec<&'env HostFence>,
+    scratch: Vec<Arc<Allocation>>,
+}
+
 impl<'env> Op<'env> {
     #[inline]
     pub(super) fn new(stream: &'env Stream, gate: MutexGuard<'env, Option<Recording>>) -> Self {
-        Self { stream, fences: Vec::new(), scratch: Vec::new(), gate, invariant: PhantomData }
+        Self { stream, extras: None, gate, invariant: PhantomData }
+    }
+
+    #[inline(never)]
+    fn extras(&mut self) -> &mut Extras<'env> {
+        let stream = self.stream;
+        self.extras.get_or_insert_with(|| {
+            Box::new(Extras { stream, fences: Vec::new(), scratch: Vec::new() })
+        })
     }
 
     /// Checks that the work may read `operand`, and gives its device pointer.
@@ -71,7 +86,7 @@ impl<'env> Op<'env> {
         }
         if let Sharing::Host(fence) = allocation.sharing() {
             self.refuse_capture("using a host buffer")?;
-            self.fences.push(fence);
+            self.extras().fences.push(fence);
         }
         self.keep_alive(allocation);
         Ok(())
@@ -90,7 +105,7 @@ impl<'env> Op<'env> {
         let allocation = Arc::new(Allocation::on_device::<T>(self.stream, len, resource)?);
         let pointer = allocation.ptr().as_ptr();
         self.keep_alive(&allocation);
-        self.scratch.push(allocation);
+        self.extras().scratch.push(allocation);
         Ok(pointer)
     }
 
@@ -137,8 +152,7 @@ impl<'env> Op<'env> {
     }
 }
 
-impl Drop for Op<'_> {
-    #[inline]
+impl Drop for Extras<'_> {
     fn drop(&mut self) {
         // After an error or a panic too: some of the work may be queued.
         for fence in &self.fences {

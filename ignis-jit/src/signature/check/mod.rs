@@ -13,7 +13,6 @@ enum Misfit {
 }
 
 impl Signature {
-    #[inline]
     pub(crate) fn check(&self, arguments: &[Given]) -> Result<()> {
         let fits = |(parameter, given): (&Parameter, &Given)| parameter.admit(given).is_ok();
         if arguments.len() == self.parameters.len()
@@ -46,6 +45,19 @@ impl Signature {
 }
 
 impl Parameter {
+    /// The usual case of [`Parameter::admit`]: the same type on both sides. Inlined where the argument's
+    /// type is known, it is a few comparisons with constants.
+    #[inline(always)]
+    pub(crate) fn is_exactly(&self, given: &Given) -> bool {
+        let Element { kind, size, align, .. } = given.element;
+        let passes = self.passing == given.passing
+            || (self.passing, given.passing) == (Passing::ConstPointer, Passing::MutPointer);
+        passes
+            && kind != Kind::Any
+            && (self.kind, self.lane_size, self.size, self.align) == (kind, size, size, align)
+            && given.address.is_multiple_of(align)
+    }
+
     #[inline]
     fn admit(&self, given: &Given) -> Result<(), Misfit> {
         let demand = |met: bool, misfit| if met { Ok(()) } else { Err(misfit) };

@@ -140,3 +140,30 @@ fn loaded_binary_is_checked_for_count_and_size() {
     let text = signature.check(&[raw::<f32>(), value::<f64>()]).unwrap_err().to_string();
     assert!(text.ends_with("expected 4 bytes, got f64, which has 8"), "{text}");
 }
+
+#[test]
+fn shortcut_takes_the_usual_cases_and_nothing_that_the_check_refuses() {
+    macro_rules! every_way {
+        ($($type:ty),*) => {
+            [$([value::<$type>(), readable::<$type>(), writable::<$type>(), view::<$type>(2, 3)]),*]
+        };
+    }
+    let givens =
+        every_way!(u8, i32, u32, u64, bool, f16, bf16, f32, f64, [u32; 2], [f32; 4], c_void);
+    let types = ["bool", "char", "int", "unsigned", "size_t", "__half", "__nv_bfloat16", "float"];
+    let types = types.into_iter().chain(["double", "float2", "float4", "Pair", "Byte", "Mode"]);
+    let list: Vec<_> = types.map(|name| format!("{name}, {name}*, const {name}*")).collect();
+    let mut parameters = kernel(&format!("{}, void*", list.join(", "))).parameters;
+    parameters.push(Parameter::untyped(4));
+
+    let mut taken = 0;
+    for (parameter, given) in
+        parameters.iter().flat_map(|p| givens.iter().flatten().map(move |g| (p, g)))
+    {
+        if parameter.is_exactly(given) {
+            assert_eq!(parameter.admit(given), Ok(()), "{given} for {parameter}");
+            taken += 1;
+        }
+    }
+    assert!(taken > 35, "{taken}");
+}
