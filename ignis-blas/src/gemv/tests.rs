@@ -4,7 +4,7 @@ use super::parameters::reduce_source;
 use super::{Card, Decode};
 use crate::Shape;
 use crate::element::Type;
-use crate::kernels::compile_everywhere;
+use crate::kernels::supported_archs;
 use crate::product::Problem;
 
 const LIMIT: usize = 256 << 20;
@@ -34,6 +34,26 @@ fn gemm_uses_a_small_family_however_many_shapes_it_meets() {
         }
     }
     assert!(family.len() <= 40, "{} kernels", family.len());
+}
+
+#[test]
+fn whole_family_of_a_type_is_bounded_and_compiles() {
+    let (mut random, mut family) = (fastrand::Rng::with_seed(5), Vec::new());
+    for _ in 0..100_000 {
+        let m = if random.bool() { 1 } else { random.usize(1..=16) };
+        let multiple = [1, 8][random.usize(..2)];
+        let decode = decode(Type::Bf16, random_size(&mut random, m, multiple), random.bool());
+        let source = decode.model(&Card::H200, LIMIT, false).source(&decode, &Card::H200, false);
+        if decode.pays(&Card::H200) && !family.contains(&source) {
+            family.push(source);
+        }
+    }
+    assert!((40..=100).contains(&family.len()), "{} kernels", family.len());
+    let archs = supported_archs();
+    family
+        .iter()
+        .zip(archs.iter().cycle())
+        .for_each(|(source, &arch)| source.assert_compiles(arch));
 }
 
 #[test]
@@ -76,9 +96,9 @@ fn every_kernel_compiles_for_every_architecture() {
         let decode = decode(kind, size, w_by_k);
         let card = Card { threads_per_sm: 1024, ..Card::H200 };
         let parameters = decode.model(&card, LIMIT, true);
-        compile_everywhere(&parameters.source(&decode, &card, true));
+        parameters.source(&decode, &card, true).assert_compiles_everywhere();
         if parameters.splits > 1 {
-            compile_everywhere(&reduce_source(&decode));
+            reduce_source(&decode).assert_compiles_everywhere();
         }
     }
 }

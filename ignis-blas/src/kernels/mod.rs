@@ -34,18 +34,28 @@ pub(crate) struct Grid {
     pub(crate) threads: u32,
 }
 
-/// Compiles `source` for each architecture that ignis supports and this NVRTC knows.
+/// The architectures that ignis supports and this NVRTC knows.
 #[cfg(test)]
 #[cfg(feature = "kernels")]
-pub(crate) fn compile_everywhere(source: &Source) {
+pub(crate) fn supported_archs() -> Vec<ignis_mem::Arch> {
     let known = ignis_jit::supported_archs().unwrap();
     let archs = [(7, 5), (8, 0), (9, 0), (10, 0), (12, 0)]
         .map(|(major, minor)| ignis_mem::Arch::new(major, minor));
     let archs: Vec<_> = archs.into_iter().filter(|arch| known.contains(arch)).collect();
     assert!(archs.len() >= 3, "NVRTC knows only {known:?}");
-    for arch in archs {
-        if let Err(error) = source.program().compile(arch) {
-            panic!("{:?} for {arch}: {error}", source.defines);
+    archs
+}
+
+#[cfg(test)]
+#[cfg(feature = "kernels")]
+impl Source {
+    pub(crate) fn assert_compiles(&self, arch: ignis_mem::Arch) {
+        if let Err(error) = self.program().compile(arch) {
+            panic!("{:?} for {arch}: {error}", self.defines);
         }
+    }
+
+    pub(crate) fn assert_compiles_everywhere(&self) {
+        supported_archs().into_iter().for_each(|arch| self.assert_compiles(arch));
     }
 }

@@ -171,5 +171,5 @@ fn depth_that_no_panel_can_hold_is_not_restaged() {
 #[cfg(feature = "kernels")]
 #[test]
 fn copy_kernel_compiles_for_every_architecture() {
-    crate::kernels::compile_everywhere(&super::run::copy_source());
+    super::run::copy_source().assert_compiles_everywhere();
 }

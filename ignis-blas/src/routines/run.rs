@@ -236,6 +236,6 @@ impl Blas {
 mod tests {
     #[test]
     fn index_kernel_compiles_for_every_architecture() {
-        crate::kernels::compile_everywhere(&super::index_source());
+        super::index_source().assert_compiles_everywhere();
     }
 }

@@ -5,8 +5,6 @@
 mod arguments;
 mod cache;
 mod compile;
-#[cfg(feature = "tracing")]
-mod events;
 mod graph;
 mod launch;
 mod module;

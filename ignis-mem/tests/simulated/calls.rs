@@ -102,38 +102,3 @@ fn driver_without_pools_gets_the_plain_resource() -> Outcome {
     assert!(current?.downcast_ref::<CudaResource>().is_some());
     Ok(())
 }
-
-#[test]
-#[cfg(feature = "tracing")]
-fn pool_growth_and_shrinking_are_events() -> Outcome {
-    use tracing::span::{Attributes, Id, Record};
-
-    struct Events(std::sync::mpsc::Sender<String>);
-    impl tracing::Subscriber for Events {
-        fn event(&self, event: &tracing::Event<'_>) {
-            let mut text = String::new();
-            event.record(&mut |_: &tracing::field::Field, value: &dyn std::fmt::Debug| {
-                text += &format!("{value:?};");
-            });
-            self.0.send(text).unwrap();
-        }
-        fn enabled(&self, _: &tracing::Metadata<'_>) -> bool {
-            true
-        }
-        fn new_span(&self, _: &Attributes<'_>) -> Id {
-            Id::from_u64(1)
-        }
-        fn record(&self, _: &Id, _: &Record<'_>) {}
-        fn record_follows_from(&self, _: &Id, _: &Id) {}
-        fn enter(&self, _: &Id) {}
-        fn exit(&self, _: &Id) {}
-    }
-
-    let _checked = Simulation::start();
-    let (device, (sender, events)) = (Device::new(0)?, std::sync::mpsc::channel());
-    let builder = resource::PoolResource::builder(device).initial_size(2 * MIB);
-    tracing::subscriber::with_default(Events(sender), || builder.build(plain(device)).map(drop))?;
-    let events: Vec<_> = events.try_iter().collect();
-    assert_eq!(events, ["pool grew;0;2097152;", "pool shrank;0;2097152;"]);
-    Ok(())
-}

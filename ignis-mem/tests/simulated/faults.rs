@@ -65,9 +65,14 @@ fn failing_each_call_in_turn_is_an_error_or_a_counted_leak() {
             let context = format!("resource {kind}, call {call}: {outcome:?}");
             assert_eq!(simulation.take_violations(), [""; 0], "{context}");
             assert_eq!(Device::current().unwrap().ordinal(), 0, "{context}");
-            // A release that fails leaks: in a drop it is counted, and in a pool it is the error.
-            let may_leak = drop_failures() > failures || (kind >= 4 && outcome.is_err());
-            assert!(may_leak || simulation.handles() == handles, "{context}");
+            // A release that fails leaks. In a drop that is counted; in a pool it is one chunk, and the error.
+            let may_leak = drop_failures() > failures;
+            let mut with_a_chunk = handles;
+            with_a_chunk.allocations += usize::from(kind >= 4 && outcome.is_err());
+            assert!(
+                may_leak || [handles, with_a_chunk].contains(&simulation.handles()),
+                "{context}"
+            );
             if finished {
                 assert!(outcome.is_ok() && !may_leak && call > 50, "{context}");
                 break;
