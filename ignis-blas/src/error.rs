@@ -104,6 +104,11 @@ impl Error {
             _ => None,
         }
     }
+
+    /// Whether cuBLAS would not start the work.
+    pub(crate) fn is_refusal(&self) -> bool {
+        matches!(self, Self::Cublas { status: Status::CUBLAS_STATUS_NOT_SUPPORTED, .. })
+    }
 }
 
 impl<T> From<ignis_mem::Refused<T>> for Error {

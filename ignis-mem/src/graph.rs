@@ -12,7 +12,7 @@ use crate::{Device, Error, Priority, Result, Stream};
 /// Recorded work that replays with one launch. See [`Stream::capture`].
 ///
 /// It holds every buffer, module and piece of scratch that the work uses, so those can be dropped
-/// first. While it holds a buffer, that buffer cannot be frozen, moved, resized or closed.
+/// first. While it holds a `DeviceBuffer`, that cannot be frozen, moved, resized or closed.
 pub struct Graph {
     /// Null once destroyed.
     executable: sys::cudaGraphExec_t,

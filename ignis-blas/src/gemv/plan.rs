@@ -149,7 +149,8 @@ impl<T: Half + Product<T, Y>, Y: Element> GemvPlan<T, Y> {
 
     /// Searches the kernel's parameters for whole, aligned operands, as
     /// [`MatmulPlan::tune`](crate::MatmulPlan::tune) does. It compiles a few dozen kernels. The result
-    /// serves later `GemvPlan`s, and not [`Blas::gemm`], since cuBLASLt does not compete.
+    /// serves later `GemvPlan`s. cuBLASLt does not compete, so [`Blas::gemm`] takes it only where it
+    /// prefers this route.
     ///
     /// # Errors
     /// No memory for the scratch data, or during a capture.

@@ -1,12 +1,13 @@
 //! Algorithms that the heuristic offers although they compute some problems wrongly.
 //!
-//! Each rule is from the CUDA Toolkit's release notes, under the bug number given.
+//! Each rule is from the release notes of the CUDA Toolkit and of cuBLAS's patches, under the bug number given.
 
 use cublaslt_sys::cublasLtMatmulStages_t as Stages;
 
 use crate::product::Problem;
 
-/// The family of kernels for Hopper and later, which every rule here is about.
+/// The family of kernels for Hopper and later, which every rule here is about. Its faults date from
+/// cuBLAS 12.6.3.
 const FAMILY: u32 = 66;
 
 /// What the rules need to know of an algorithm.
@@ -20,7 +21,7 @@ pub(super) struct Configuration {
 impl Configuration {
     /// Why cuBLAS of this `version` must not run the problem in this way, if there is a reason.
     pub(super) fn erratum(self, problem: &Problem, version: usize) -> Option<&'static str> {
-        if self.id != FAMILY {
+        if self.id != FAMILY || version < 120_603 {
             return None;
         }
         let (k, parts) = (problem.size().2, self.split_k.max(1) as usize);
@@ -33,7 +34,9 @@ impl Configuration {
         let overflows = problem.operands().into_iter().any(|(_, operand)| {
             i32::try_from(operand.shape.stride.saturating_mul(operand.kind.size())).is_err()
         });
-        (version < 130_400 && overflows)
+        let fixed =
+            matches!(version, 120_805..120_900 | 120_902..130_000 | 130_101..130_200 | 130_202..);
+        (overflows && !fixed)
             .then_some("this cuBLAS overflows on rows 2 GiB apart (NVIDIA's bug CUB-9572)")
     }
 
@@ -77,8 +80,12 @@ mod tests {
     #[test]
     fn stride_of_2_gib_is_ruled_out_until_it_was_fixed() {
         let whole = Configuration { split_k: 1, ..SPLIT };
-        assert!(whole.erratum(&problem(64, 1 << 30), 130_100).unwrap().contains("CUB-9572"));
-        assert_eq!(whole.erratum(&problem(64, (1 << 30) - 8), 130_100), None);
-        assert_eq!(whole.erratum(&problem(64, 1 << 30), 130_400), None);
+        for version in [120_603, 120_901, 130_100, 130_201] {
+            assert!(whole.erratum(&problem(64, 1 << 30), version).unwrap().contains("CUB-9572"));
+            assert_eq!(whole.erratum(&problem(64, (1 << 30) - 8), version), None);
+        }
+        for version in [120_405, 120_805, 120_902, 130_101, 130_202, 130_400] {
+            assert_eq!(whole.erratum(&problem(64, 1 << 30), version), None, "{version}");
+        }
     }
 }

@@ -81,9 +81,15 @@ impl Blas {
         }
         let (context, problem) = (&*self.context, gemm.problem(out.as_batch(), self.precision())?);
         let others = lt::other_candidates(context.lt, &problem, self.preferences(), Some(refused))?;
-        let count = others.len() + 1;
+        let (count, mut no_memory) = (others.len() + 1, None);
         for algorithm in others {
-            let mut prepared = Prepared::with_algorithm(context, &problem, algorithm)?;
+            let mut prepared = match Prepared::with_algorithm(context, &problem, algorithm) {
+                Err(Error::Mem(error)) if error.is_out_of_memory() => {
+                    no_memory = Some(error);
+                    continue;
+                }
+                prepared => prepared?,
+            };
             // SAFETY: it was prepared for exactly this problem.
             match unsafe { prepared.run_unchecked(context, gemm, (&mut out).into()) } {
                 Err(error) if prepared.refused_algorithm(&error).is_some() => continue,
@@ -94,9 +100,8 @@ impl Blas {
             self.plans.borrow_mut().insert(problem, prepared.clone());
             return Ok(prepared);
         }
-        Err(Error::Unsupported(format!(
-            "cuBLASLt refused all {count} algorithms that it offered for {problem}"
-        )))
+        let all = format!("cuBLASLt refused all {count} algorithms that it offered for {problem}");
+        Err(no_memory.map_or(Error::Unsupported(all), Error::Mem))
     }
 
     /// `A·B`, in a new matrix.

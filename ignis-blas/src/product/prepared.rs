@@ -11,7 +11,7 @@ use crate::kernels::Source;
 use crate::lt::{self, Matmul};
 use crate::restage::Staged;
 use crate::tuning::Choice;
-use crate::{Algorithm, BatchMut, Element, Error, Precision, Preferences, Product, Result, Status};
+use crate::{Algorithm, BatchMut, Element, Error, Precision, Preferences, Product, Result};
 
 /// What a caller can set.
 #[derive(Clone, Copy, Debug, Default)]
@@ -200,9 +200,7 @@ impl Prepared {
     /// The algorithm, if `error` from a run says that cuBLASLt would not start it. The output is then
     /// untouched.
     pub(crate) fn refused_algorithm(&self, error: &Error) -> Option<&Algorithm> {
-        let refusal = Status::CUBLAS_STATUS_NOT_SUPPORTED;
-        let refused = matches!(error, Error::Cublas { status, .. } if *status == refusal);
-        self.algorithm().filter(|_| refused)
+        self.algorithm().filter(|_| error.is_refusal())
     }
 
     #[cold]

@@ -9,7 +9,7 @@ use crate::context::Context;
 use crate::kernels::{Grid, Kernel, Source};
 use crate::lt::Matmul;
 use crate::product::{Pointers, Problem, Setback};
-use crate::{Preferences, Result};
+use crate::{Error, Preferences, Result};
 
 /// `Copy` in `copy.cu`.
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -105,12 +105,24 @@ impl Staged {
                     let workspace = pointers.workspace.wrapping_add(self.scratch);
                     let panel = Pointers { a, b, c, d: d.cast_mut(), bias, workspace, ..*pointers };
                     // SAFETY: the product was made for these places, and its workspace follows the scratch.
-                    unsafe { self.products[*product].run(op, &panel) }?;
+                    unsafe { self.products[*product].run(op, &panel) }.map_err(explain)?;
                 }
             }
         }
         Ok(())
     }
+}
+
+/// Earlier panels may have been written, so no other algorithm can take over.
+fn explain(error: Error) -> Error {
+    if !error.is_refusal() {
+        return error;
+    }
+    Error::Unsupported(
+        "cuBLASLt refused a panel of a restaged product, and the output may be partly written; \
+         use Routing::Prefer(RouteKind::CublasLt)"
+            .into(),
+    )
 }
 
 fn address(place: Place, pointers: &Pointers) -> *const u8 {

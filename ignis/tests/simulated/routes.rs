@@ -4,7 +4,7 @@ use ignis::blas::{Fallback, RouteKind, Routing, cublas_version};
 use ignis::mem::ErrorCode;
 use ignis::prelude::*;
 
-use crate::rig::{Rig, blas, zeros};
+use crate::rig::{Rig, blas, script, zeros};
 
 /// Loads a file whose one result is a kernel for one row times 64 × 512 weights.
 fn load_kernel(blas: &Blas, only: &str) -> ignis::Result<()> {
@@ -89,5 +89,17 @@ fn prepared_layout_of_a_plan_needs_no_memory_when_it_first_runs() -> ignis::Resu
     let prepared = rig.handles();
     plan.run(Gemm::new(&x, &by_k).relu(), &mut y)?;
     assert!(built != prepared && prepared == rig.handles());
+    Ok(())
+}
+
+#[test]
+fn refused_panel_of_a_restaged_product_says_what_to_do() -> ignis::Result<()> {
+    let _rig = Rig::start();
+    let mut blas = blas()?;
+    blas.set_routing(Routing::Prefer(RouteKind::Restaged));
+    let a = zeros::<bf16>(&blas, 33, 33)?;
+    script().refused = vec![0];
+    let error = blas.matmul(&a, &a).unwrap_err().to_string();
+    assert!(error.ends_with("use Routing::Prefer(RouteKind::CublasLt)"), "{error}");
     Ok(())
 }
