@@ -2,6 +2,7 @@
 
 pub(crate) mod c_names;
 mod compiled;
+mod failure;
 mod job;
 pub(crate) mod names;
 pub(crate) mod nvrtc;

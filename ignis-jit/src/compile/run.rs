@@ -1,4 +1,4 @@
-//! Runs the compiler on a job, and explains its failures.
+//! Runs the compiler on a job.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::os::unix::ffi::OsStrExt;
@@ -14,7 +14,7 @@ use super::nvrtc::{self, Compiler};
 use super::report::Report;
 use super::{c_names, toolkit};
 use crate::signature::probe;
-use crate::{CompileFailure, Error, Result};
+use crate::{Error, Result};
 
 /// Only the pages that are touched cost memory.
 const STACK: usize = 1 << 30;
@@ -35,22 +35,22 @@ pub(crate) struct OwnFiles {
 }
 
 #[derive(Clone, Copy)]
-struct Variant<'a> {
-    own_files: &'a OwnFiles,
+pub(super) struct Variant<'a> {
+    pub(super) own_files: &'a OwnFiles,
     /// Whether C's common names are declared before the source.
-    c_names: bool,
+    pub(super) c_names: bool,
     /// Whether the kernels and variables that the program names are asked for.
-    named: bool,
+    pub(super) named: bool,
 }
 
-struct Attempt {
-    compiler: Compiler,
-    code: nvrtcResult,
-    report: Report,
+pub(super) struct Attempt {
+    pub(super) compiler: Compiler,
+    pub(super) code: nvrtcResult,
+    pub(super) report: Report,
 }
 
 impl Attempt {
-    fn succeeded(&self) -> bool {
+    pub(super) fn succeeded(&self) -> bool {
         self.code == nvrtcResult::NVRTC_SUCCESS
     }
 }
@@ -91,7 +91,7 @@ impl Job<'_> {
         if attempt.succeeded() { self.output(attempt) } else { Err(self.failure(attempt, variant)) }
     }
 
-    fn attempt(&self, variant: Variant<'_>) -> Result<Attempt> {
+    pub(super) fn attempt(&self, variant: Variant<'_>) -> Result<Attempt> {
         let mut headers: Vec<_> =
             self.headers.iter().map(|(name, text)| (*name, &**text)).collect();
         let replacements = variant.own_files.replacements.iter();
@@ -175,56 +175,4 @@ impl Job<'_> {
             log: report.diagnostics,
         })
     }
-
-    fn failure(&self, attempt: Attempt, variant: Variant<'_>) -> Error {
-        let Attempt { code, report: Report { diagnostics: mut log, .. }, .. } = attempt;
-        // NVRTC puts name expressions in a file of this name. Without them, either the source's own
-        // errors stand alone, or the names are at fault.
-        if log.contains("__nv_name_map")
-            && let Ok(unnamed) = self.attempt(Variant { named: false, ..variant })
-        {
-            log = if unnamed.succeeded() {
-                format!("{}\n{}", without_probes(&log), kernels_in(&unnamed.compiler))
-            } else {
-                unnamed.report.diagnostics
-            };
-        }
-        if log.contains("open source file") && toolkit::headers().dirs.is_empty() {
-            log += "\nCUDA's headers were not found; set CUDA_HOME to a toolkit that has them";
-        }
-        for (name, _) in c_names::headers().filter(|h| variant.own_files.names.contains(&h.0)) {
-            if log.contains(&format!("open source file \"{name}\"")) {
-                log += &format!(
-                    "\nA header of yours is called {name}, which hides the one that ignis supplies; \
-                     rename yours, or leave out #include <{name}>, whose names are declared anyway"
-                );
-            }
-        }
-        if log.contains("unrecognized token") && log.contains('\u{a0}') {
-            log += "\nThe source holds no-break spaces (U+00A0); replace them with plain ones";
-        }
-        if code == nvrtcResult::NVRTC_ERROR_BUILTIN_OPERATION_FAILURE {
-            log += "\nNVRTC could not load libnvrtc-builtins; put its folder on LD_LIBRARY_PATH, or \
-                    call ignis_build::rpath in your build script";
-        }
-        Error::Compile(Box::new(CompileFailure { program: self.name.to_owned(), code, log }))
-    }
-}
-
-/// The probes repeat each complaint about a name, in words that the user never wrote.
-fn without_probes(log: &str) -> String {
-    let own: Vec<_> = log.split("\n\n").filter(|message| !message.contains("__ignis_")).collect();
-    let own: Vec<_> = own.into_iter().filter(|message| message.contains("error:")).collect();
-    if own.is_empty() { log.to_owned() } else { own.join("\n\n") }
-}
-
-fn kernels_in(compiler: &Compiler) -> String {
-    let ptx = compiler.ptx().unwrap_or_default();
-    let ptx = String::from_utf8_lossy(&ptx);
-    let symbols = ptx.lines().filter_map(|line| line.split_once(".entry ")?.1.split('(').next());
-    let names: Vec<_> = symbols.map(|s| probe::demangle(s).unwrap_or_else(|| s.into())).collect();
-    format!(
-        "Each name must stand for one kernel or variable. Apart from templates, the kernels are: {}",
-        if names.is_empty() { "none".into() } else { names.join(", ") }
-    )
 }
