@@ -27,8 +27,8 @@ impl Blas {
     /// ```
     ///
     /// # Errors
-    /// [`Error::Shape`]; [`Error::Operand`] for another
-    /// stream's buffer; [`Error::Unsupported`] for what the card cannot do.
+    /// [`Error::Shape`]; [`Error::Operand`] for another stream's buffer; [`Error::Unsupported`] for
+    /// what the card cannot do.
     #[doc(alias = "cublasGemmEx", alias = "cublasSgemm", alias = "cublasLtMatmul")]
     #[inline]
     pub fn gemm<A: Product<B, C>, B: Element, C: Element>(
