@@ -4,10 +4,10 @@ use bytemuck::{Pod, Zeroable};
 use ignis_mem::{Device, Op};
 
 use super::parameters::reduce_source;
-use super::{Card, Decode, Parameters};
+use super::{Build, Card, Decode, Parameters};
 use crate::element::Type;
 use crate::epilogue::Activation;
-use crate::kernels::{Grid, Kernel, Source};
+use crate::kernels::{Grid, Kernel};
 use crate::product::Pointers;
 use crate::{Fallback, Result};
 
@@ -52,14 +52,14 @@ pub(crate) struct Launch {
 }
 
 impl Launch {
-    /// `source` is from these parameters.
     pub(crate) fn new(
         device: Device,
         card: &Card,
         decode: Decode,
         parameters: Parameters,
-        source: &Source,
+        build: Build,
     ) -> Result<Self, Fallback> {
+        let source = &parameters.source(&decode, card, build);
         // `Decode` has limited every extent.
         let int = |value: usize| u32::try_from(value).unwrap_or(u32::MAX);
         let blocks = (int(parameters.blocks(&decode, card)), int(parameters.splits));

@@ -14,6 +14,6 @@ mod tests;
 pub(crate) use decode::Decode;
 pub(crate) use launch::Launch;
 pub(crate) use model::Card;
-pub(crate) use parameters::Parameters;
+pub(crate) use parameters::{Build, Parameters};
 #[cfg(feature = "kernels")]
 pub use plan::GemvPlan;

@@ -27,6 +27,18 @@ pub(crate) struct Parameters {
     pub(super) late_release: bool,
 }
 
+/// Whom a kernel is compiled for. Unloading one waits for its stream, which a product must not do when
+/// it evicts a cached plan, so only a plan's own is ever unloaded.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Build {
+    /// One of the fixed family, for many shapes.
+    Family,
+    /// For one shape, chosen by a tuning result for a product.
+    Tuned,
+    /// For one shape, and owned by a plan.
+    ForPlan,
+}
+
 impl Parameters {
     pub(super) const fn dot(threads: usize, lanes: usize, rows: usize, unroll: usize) -> Self {
         Self {
@@ -86,7 +98,7 @@ impl Parameters {
         if self.splits > 1 { 4 * self.splits * decode.m * decode.n } else { 0 }
     }
 
-    pub(crate) fn source(&self, decode: &Decode, card: &Card, specialise: bool) -> Source {
+    pub(super) fn source(&self, decode: &Decode, card: &Card, build: Build) -> Source {
         let (name, text) = match self.tensor_cores {
             true => ("gemv_tensor", include_str!("tensor.cu")),
             false => ("gemv_dot", include_str!("dot.cu")),
@@ -104,9 +116,10 @@ impl Parameters {
             ("W_BY_K", decode.w_by_k.into()),
         ]);
         // With a known count, the tensor kernel's loop over k compiles to slower code.
-        let fixed = specialise && !(self.tensor_cores && self.span(decode) > self.step());
+        let fixed =
+            build != Build::Family && !(self.tensor_cores && self.span(decode) > self.step());
         defines.extend(fixed.then(|| ("VECTORS", decode.vectors())));
-        Source { name, text, defines, shared: !specialise }
+        Source { name, text, defines, shared: build != Build::ForPlan }
     }
 }
 

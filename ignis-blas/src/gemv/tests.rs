@@ -1,7 +1,7 @@
 //! The model's promises, and that every kernel compiles.
 
 use super::parameters::reduce_source;
-use super::{Card, Decode};
+use super::{Build, Card, Decode};
 use crate::Shape;
 use crate::element::Type;
 use crate::kernels::supported_archs;
@@ -28,7 +28,8 @@ fn gemm_uses_a_small_family_however_many_shapes_it_meets() {
     let mut family = Vec::new();
     for _ in 0..20_000 {
         let decode = decode(Type::Bf16, random_size(&mut random, 1, 8), false);
-        let source = decode.model(&Card::H200, LIMIT, false).source(&decode, &Card::H200, false);
+        let source =
+            decode.model(&Card::H200, LIMIT, false).source(&decode, &Card::H200, Build::Family);
         if !family.contains(&source.defines) {
             family.push(source.defines);
         }
@@ -43,7 +44,8 @@ fn whole_family_of_a_type_is_bounded_and_compiles() {
         let m = if random.bool() { 1 } else { random.usize(1..=16) };
         let multiple = [1, 8][random.usize(..2)];
         let decode = decode(Type::Bf16, random_size(&mut random, m, multiple), random.bool());
-        let source = decode.model(&Card::H200, LIMIT, false).source(&decode, &Card::H200, false);
+        let source =
+            decode.model(&Card::H200, LIMIT, false).source(&decode, &Card::H200, Build::Family);
         if decode.pays(&Card::H200) && !family.contains(&source) {
             family.push(source);
         }
@@ -96,7 +98,7 @@ fn every_kernel_compiles_for_every_architecture() {
         let decode = decode(kind, size, w_by_k);
         let card = Card { threads_per_sm: 1024, ..Card::H200 };
         let parameters = decode.model(&card, LIMIT, true);
-        parameters.source(&decode, &card, true).assert_compiles_everywhere();
+        parameters.source(&decode, &card, Build::ForPlan).assert_compiles_everywhere();
         if parameters.splits > 1 {
             reduce_source(&decode).assert_compiles_everywhere();
         }

@@ -6,8 +6,7 @@ use std::sync::Arc;
 use super::attempts::{Attempt, attempts};
 use super::{Fallback, Gemm, PlanCache, Problem, Route, RouteKind, Routing};
 use crate::context::Context;
-use crate::gemv::{self, Decode};
-use crate::kernels::Source;
+use crate::gemv::{self, Build, Decode};
 use crate::lt::{self, Matmul};
 use crate::restage::Staged;
 use crate::tuning::Choice;
@@ -247,12 +246,9 @@ fn set_up(
     attempt: Attempt,
 ) -> Result<Work, Setback> {
     let (card, preferences) = (&context.card, settings.preferences);
-    let gemv = |decode, parameters: gemv::Parameters, specialise| {
-        // Unloading a kernel waits for its stream, which a product must not do when it evicts a plan.
-        let source =
-            Source { shared: !settings.specialise, ..parameters.source(&decode, card, specialise) };
-        gemv::Launch::new(context.stream.device(), card, decode, parameters, &source)
-            .map(Work::Gemv)
+    let gemv = |decode, parameters, for_product| {
+        let build = if settings.specialise { Build::ForPlan } else { for_product };
+        gemv::Launch::new(context.stream.device(), card, decode, parameters, build).map(Work::Gemv)
     };
     Ok(match attempt {
         Attempt::Lt(preferences) => Work::Lt(Matmul::best(context.lt, problem, preferences)?),
@@ -261,7 +257,7 @@ fn set_up(
         }
         Attempt::Gemv(decode) => {
             let parameters = decode.model(card, preferences.workspace_limit, settings.specialise);
-            gemv(decode, parameters, settings.specialise)?
+            gemv(decode, parameters, Build::Family)?
         }
         // Saved data is never trusted: it only selects from what would be offered today.
         Attempt::Tuned(Choice::Algorithm(data)) => {
@@ -276,7 +272,7 @@ fn set_up(
                 decode.search(card, preferences.workspace_limit).contains(&parameters)
             };
             let decode = Decode::of(problem).filter(searched).ok_or(Fallback::StaleTuning)?;
-            gemv(decode, parameters, true)?
+            gemv(decode, parameters, Build::Tuned)?
         }
         Attempt::Tuned(Choice::Default) => return Err(Fallback::StaleTuning.into()),
     })
