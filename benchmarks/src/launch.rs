@@ -84,7 +84,9 @@ fn launches(device: Device) -> Result<()> {
         ("cuLaunchKernel", &|| batch(raw, finish).inspect(|_| count(0))),
         &mut [("ignis, checked", &mut ours), ("cudarc", &mut theirs)],
     )?;
-    let allocations = allocation_counter::measure(|| drop(ours())).count_total;
+    let mut counted = Ok(0.0);
+    let allocations = allocation_counter::measure(|| counted = ours()).count_total;
+    counted?;
 
     let launched = batches.map(|batches| f64::from(batches.get() * CALLS));
     let ran = [raw_x.to_vec()?[0], x.to_vec()?[0], peer_stream.clone_dtoh(&peer_x)?[0]];

@@ -120,7 +120,8 @@ run_tests() {
         step "$label memcheck" "${sanitizer[@]}" --tool memcheck --leak-check full \
             --report-api-errors no "$program" --ignored "$@" "${left_out[@]}"
         if [[ $label == ignis-blas/* ]]; then
-            # These tests reach all of our kernels. Some of cuBLAS's own fault under racecheck.
+            # These tests reach all of our kernels but index_from_zero, which is one thread. Some of
+            # cuBLAS's own fault under racecheck.
             (($#)) && chosen=("$@") || chosen=(decode:: graphs::)
             step "$label racecheck" "${sanitizer[@]}" --tool racecheck \
                 --kernel-name regex='^(gemv_(dot|tensor|reduce)|restage_copy)$' \
