@@ -1,6 +1,10 @@
-//! `sweep [--routes] [SEED [COUNT]]`: random shapes, layouts and types, to show that no route loses.
+//! `sweep [--routes] [--decode] [SEED [COUNT]]`: random shapes, layouts and types, to show that no
+//! route loses.
 //!
-//! `--routes` times every route that a shape can take and prints each row at once, to check the cost models.
+//! `--routes` times every route that a shape can take and prints each row at once, to check the cost
+//! models. `--decode` draws only the shapes that a decode kernel can take, which are otherwise few.
+
+use std::iter::repeat_with;
 
 use anyhow::{Context, Result};
 use ignis::blas::{Route, RouteKind, Routing};
@@ -44,6 +48,18 @@ fn random_layout(random: &mut fastrand::Rng) -> Layout {
     Layout { size, transposed: [random.u8(..4) == 0, random.bool()], brief: true }
 }
 
+/// The layouts for bf16, f16 and f32.
+fn draw(seed: u64, count: usize, only_decode: bool) -> [Vec<Layout>; 3] {
+    let mut random = fastrand::Rng::with_seed(seed);
+    let all = repeat_with(|| ([0, 0, 1, 2][random.usize(..4)], random_layout(&mut random)));
+    let wanted = all.filter(|&(number, layout)| {
+        !only_decode || (number < 2 && layout.size[0] <= 16 && !layout.transposed[0])
+    });
+    let mut layouts: [Vec<Layout>; 3] = Default::default();
+    wanted.take(count).for_each(|(number, layout)| layouts[number].push(layout));
+    layouts
+}
+
 pub fn run(device: Device, options: &[String]) -> Result<()> {
     let every_route = has(options, "--routes");
     let mut numbers = options
@@ -51,11 +67,7 @@ pub fn run(device: Device, options: &[String]) -> Result<()> {
         .filter(|option| !option.starts_with("--"))
         .map(|number| number.parse::<u64>());
     let (seed, count) = (numbers.next().unwrap_or(Ok(2026))?, numbers.next().unwrap_or(Ok(200))?);
-    let mut random = fastrand::Rng::with_seed(seed);
-    let mut layouts: [Vec<Layout>; 3] = Default::default();
-    for _ in 0..count {
-        layouts[[0, 0, 1, 2][random.usize(..4)]].push(random_layout(&mut random));
-    }
+    let layouts = draw(seed, count.try_into()?, has(options, "--decode"));
 
     if every_route {
         println!("{}", HEADER.join("\t"));

@@ -120,11 +120,10 @@ run_tests() {
         step "$label memcheck" "${sanitizer[@]}" --tool memcheck --leak-check full \
             --report-api-errors no "$program" --ignored "$@" "${left_out[@]}"
         if [[ $label == ignis-blas/* ]]; then
-            # These tests reach all of our kernels but index_from_zero, which is one thread. Some of
-            # cuBLAS's own fault under racecheck.
-            (($#)) && chosen=("$@") || chosen=(decode:: graphs::)
+            # These tests reach all of our kernels. Some of cuBLAS's own fault under racecheck.
+            (($#)) && chosen=("$@") || chosen=(decode:: graphs:: index_on_the_device)
             step "$label racecheck" "${sanitizer[@]}" --tool racecheck \
-                --kernel-name regex='^(gemv_(dot|tensor|reduce)|restage_copy)$' \
+                --kernel-name regex='^(gemv_(dot|tensor|reduce)|restage_copy|index_from_zero)$' \
                 "$program" --ignored "${chosen[@]}" "${left_out[@]}"
         fi
     done
