@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use ignis::prelude::*;
 
 use super::cublas::Cublas;
@@ -30,6 +30,15 @@ pub struct Score {
     pub error: f64,
 }
 
+#[derive(Debug, thiserror::Error)]
+#[error("{0:?} is off by {1:.1e}")]
+struct Wrong(Layout, f64);
+
+/// cuBLAS has faults of its own, which `docs/blas.md` lists.
+#[derive(Debug, thiserror::Error)]
+#[error("cuBLAS's result is wrong, and ignis's right")]
+pub struct OnlyCublasIsWrong;
+
 /// Queues one replay, after one that warms up, and gives its time.
 pub type Replay<'a> = Box<dyn Fn() -> Result<Duration> + 'a>;
 
@@ -45,9 +54,12 @@ impl<'a, T: Number> Contest<'a, T> {
     pub fn new(arena: &Arena, pool: &'a Pool<T>, layout: Layout) -> Result<Self> {
         let output = Matrix::zeroed(&arena.stream, layout.size[0], layout.size[1])?;
         let mut contest = Self { pool, layout, output, sides: Vec::new() };
-        contest.enter(|a, b, c| arena.cublas.gemm(a, b, c))?;
-        contest.enter_gemm(&arena.blas)?;
-        Ok(contest)
+        let cublas = contest.enter(|a, b, c| arena.cublas.gemm(a, b, c));
+        contest.enter_gemm(&arena.blas).context("blas.gemm")?;
+        match cublas {
+            Err(error) if error.is::<Wrong>() => Err(error.context(OnlyCublasIsWrong)),
+            cublas => cublas.map(|()| contest),
+        }
     }
 
     /// Returns the side's index.
@@ -85,12 +97,7 @@ impl<'a, T: Number> Contest<'a, T> {
         let error = self.pool.error(self.layout, &self.output)?;
         // Tensor cores truncate as they add, which shows once k is very long.
         let tolerance = T::TOLERANCE * (self.layout.size[2] as f64 / 32_768.0).max(1.0).sqrt();
-        ensure!(
-            error <= tolerance,
-            "side {} of {:?} is off by {error:e}",
-            self.sides.len(),
-            self.layout
-        );
+        ensure!(error <= tolerance, Wrong(self.layout, error));
         Ok(error)
     }
 

@@ -10,7 +10,7 @@ use anyhow::{Context, Result};
 use ignis::blas::{Route, RouteKind, Routing};
 use ignis::prelude::*;
 
-use super::contest::{Arena, Contest};
+use super::contest::{Arena, Contest, OnlyCublasIsWrong};
 use super::operands::{Layout, Number, Pool};
 use super::{has, label};
 use crate::table::{Table, figure, ratio};
@@ -133,7 +133,13 @@ fn measure<T: Number>(arena: &Arena, layouts: &[Layout], every_route: bool) -> R
     });
 
     let row = |&layout: &Layout| {
-        let mut contest = Contest::new(arena, &pool, layout)?;
+        let mut contest = match Contest::new(arena, &pool, layout) {
+            Err(error) if error.is::<OnlyCublasIsWrong>() => {
+                println!("Not timed, in {}: {error:#}", T::NAME);
+                return Ok(None);
+            }
+            contest => contest?,
+        };
         let taken = arena.blas.last_route().context("no product ran")?.kind;
         // For each route, its side in the contest.
         let mut sides = Vec::new();
@@ -156,7 +162,7 @@ fn measure<T: Number>(arena: &Arena, layouts: &[Layout], every_route: bool) -> R
         if every_route {
             println!("{}", cells.join("\t"));
         }
-        Ok(Row { cells, route: taken, gain })
+        Ok(Some(Row { cells, route: taken, gain }))
     };
-    layouts.iter().map(row).collect()
+    layouts.iter().map(row).filter_map(Result::transpose).collect()
 }
