@@ -40,7 +40,24 @@ pub(crate) fn candidates(
     problem: &Problem,
     preferences: Preferences,
 ) -> Result<Vec<Algorithm>> {
-    ask::<MAX_CANDIDATES>(handle, problem, preferences)
+    let mut all = ask::<MAX_CANDIDATES>(handle, problem, preferences)?;
+    // The heuristic may offer only one split of k, and that a faulty one. With less workspace it
+    // splits otherwise.
+    let (mut offered, mut limit) = (all.clone(), preferences.workspace_limit);
+    while !offered.iter().any(Algorithm::is_usable) {
+        let faulty = offered.iter().filter(|algorithm| algorithm.erratum.is_some());
+        let least = faulty.map(|algorithm| algorithm.workspace_size).min().unwrap_or(0).min(limit);
+        if least == 0 {
+            break;
+        }
+        limit = least - least.div_ceil(8);
+        offered = ask::<MAX_CANDIDATES>(handle, problem, preferences.workspace_limit(limit))?;
+        all.truncate(MAX_CANDIDATES / 2);
+        all.extend(offered.iter().filter(|algorithm| algorithm.is_usable()).cloned());
+    }
+    all.truncate(MAX_CANDIDATES);
+    all.iter_mut().enumerate().for_each(|(index, algorithm)| algorithm.index = index);
+    Ok(all)
 }
 
 /// The usable [`candidates`], without `known`.

@@ -9,7 +9,7 @@ use ignis_blas::{
 use ignis_mem::resource::{self, StatisticsAdaptor};
 
 use crate::case::Case;
-use crate::support::{Gpu, values};
+use crate::support::{Gpu, routes, values};
 
 fn plan_for(case: &Case, blas: &Blas) -> MatmulPlan<bf16> {
     let [a, b, _, d] = case.shapes();
@@ -58,6 +58,27 @@ fn every_usable_algorithm_adds_the_last_terms_of_an_uneven_split() {
             plan.gemm(1.0, &x, w.t(), 0.0, &mut y).unwrap();
             assert!(values(&y) == [k as f64; 32 * 64], "k = {k}, {:?}", plan.algorithm());
         }
+    }
+}
+
+/// On an H200, each algorithm that cuBLAS 13.1 first offers for k = 12,808 drops the last 8 terms.
+/// Restaging pads 12,801 to the same.
+#[test]
+#[ignore = "needs a CUDA device"]
+fn product_whose_every_first_offer_is_faulty_is_right_with_no_fallback() {
+    for (route, k) in routes().iter().flat_map(|&route| [(route, 12_808), (route, 12_801)]) {
+        let (gpu, m, n) = (Gpu::preferring(route), 5, 208);
+        let last_eight: Vec<_> = (0..m * k).map(|at| f64::from(at % k >= k - 8)).collect();
+        let (x, w) = (gpu.matrix::<bf16>(m, k, &last_eight), gpu.filled::<bf16>(k, n, 1.0));
+        assert_eq!(values(&gpu.blas.matmul(&x, &w).unwrap()), vec![8.0; m * n], "{route}, {k}");
+        assert_eq!(gpu.blas.last_route().unwrap().fallback, None, "{route}, {k}");
+
+        let mut plan = MatmulPlan::<bf16>::new(&gpu.blas, m, n, k).unwrap();
+        let usable = plan.algorithms().unwrap().into_iter().find(Algorithm::is_usable).unwrap();
+        plan.select(usable.index).unwrap();
+        let mut y = gpu.filled::<bf16>(m, n, f64::NAN);
+        plan.gemm(1.0, &x, &w, 0.0, &mut y).unwrap();
+        assert_eq!(values(&y), vec![8.0; m * n], "{usable:?}");
     }
 }
 
