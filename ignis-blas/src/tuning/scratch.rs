@@ -11,7 +11,9 @@ use crate::{BatchMut, BatchRef, Element, Gemm, Product, Result};
 const PERIOD: usize = 65_521;
 /// Inputs are copied until they fill this much, so that each run reads its own from memory.
 const ROTATION: usize = 1 << 30;
-const MAX_COPIES: usize = 64;
+/// A pass has at most this many runs: the fewer, unless it takes more to outgrow the L2 cache. Very
+/// short kernels that overlap also need a long pass to reach their steady pace.
+const MAX_COPIES: [usize; 2] = [64, 256];
 const SAMPLES: usize = 24;
 
 /// Frozen copies of one random operand.
@@ -98,7 +100,8 @@ impl<A: Product<B, D>, B: Element, D: Element> Scratch<A, B, D> {
             [problem.a.shape.span()? * size_of::<A>(), problem.b.shape.span()? * size_of::<B>()];
         let (each, room) =
             ((bytes[0] + bytes[1]).max(1), ROTATION.min(stream.device().memory()?.free / 4));
-        let copies = (room / each).clamp(1, MAX_COPIES);
+        let outgrowing = (4 * stream.device().properties()?.l2_cache).div_ceil(each);
+        let copies = (room / each).clamp(1, outgrowing.clamp(MAX_COPIES[0], MAX_COPIES[1]));
         // A much smaller operand is the activations, which the product before leaves in the cache.
         let copies_of = |own: usize, other: usize| if own < other / 8 { 1 } else { copies };
         let bias_address = if problem.bias_aligned { 0 } else { size_of::<D>() };
