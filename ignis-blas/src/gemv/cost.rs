@@ -1,42 +1,59 @@
 //! Whether a decode kernel beats cuBLASLt.
 //!
-//! The bounds come from `cargo xtask bench sweep --routes` on an H200. In doubt, cuBLASLt runs.
+//! The bounds come from `cargo xtask bench sweep --routes --decode` on an H200. In doubt, cuBLASLt runs.
 
 use ignis_mem::Arch;
 
-use super::model::{IN_REGISTERS, KIB, TWO_PASSES};
+use super::model::{IN_REGISTERS, KIB, TINY, TWO_PASSES};
 use super::{Card, Decode};
 
 impl Decode {
     pub(crate) fn pays(&self, card: &Card) -> bool {
-        let (share, tiles) = (self.bytes() / card.sms, self.n.div_ceil(16));
         if self.needs_tensor_cores() && card.arch < Arch::new(8, 0) {
             return false;
         }
         // Short lines leave most lanes idle, which matters once the launch is not the whole cost.
         let short = self.k < 256 || (self.w_by_k && self.n < 64);
-        if short && share > 4 * KIB {
+        if short && (self.bytes() / card.sms > TINY || self.n > 80 * card.sms) {
             return false;
         }
-        match (self.aligned, self.w_by_k, self.m) {
-            (true, ..) if share <= IN_REGISTERS => true,
-            (true, true, _) => false,
+        if self.aligned { self.pays_aligned(card) } else { self.pays_unaligned(card) }
+    }
+
+    fn pays_aligned(&self, card: &Card) -> bool {
+        let (share, tiles) = (self.bytes() / card.sms, self.n.div_ceil(16));
+        match (self.w_by_k, self.m) {
+            // This kernel's tiles are wide and few, and storing one takes longer with each row.
+            (true, ..=8) => share <= 56 * KIB,
+            (true, _) => share <= 16 * KIB,
+            _ if share <= IN_REGISTERS => true,
             // The dot kernel has room for three times the loads that saturate memory; the other has not.
-            (true, false, 1) => self.fill(card) >= 0.35,
-            (true, false, 2..=8) => self.fill(card) >= 0.8,
+            (false, 1) => self.fill(card) >= 0.35,
+            (false, 2..=8) => self.fill(card) >= 0.8,
             // Each tile reads all of x, which with so many rows weighs as much as the weights do.
-            (true, false, _) => {
+            (false, _) => {
                 self.fill(card) >= 0.8
                     && share <= 2 * TWO_PASSES
                     && (card.sms / 2..=5 * card.sms).contains(&tiles)
             }
-            // Each wave of blocks adds the unaligned ends one by one, which only a long k hides.
-            (false, ..) if self.k < 64 => false,
-            (false, false, 1) => self.k >= 2048 || tiles <= card.sms,
-            // Few loads are in flight, so this wins on launch time, or where an odd k slows cuBLASLt more.
-            (false, false, m) if tiles <= card.sms => m <= 8 && self.k <= 1024,
-            (false, false, _) => self.k % 2 == 1 && self.k >= 2048 && tiles >= 2 * card.sms,
-            (false, true, m) => m <= 4 && self.k >= 2048 && share > TWO_PASSES,
+        }
+    }
+
+    /// These kernels keep few loads in flight, and each wave of blocks waits for the unaligned ends. So
+    /// they win on launch time, by splitting k, or on a k long enough to hide that wait.
+    fn pays_unaligned(&self, card: &Card) -> bool {
+        let Self { m, n, k, .. } = *self;
+        let outputs = n.div_ceil(card.sms);
+        match (self.w_by_k, m) {
+            (false, 1) => outputs <= 16 || (k >= 4096 && self.fill(card) >= 0.75),
+            (false, _) if outputs <= 3 => true,
+            (false, _) if outputs <= 16 => k <= if m <= 8 { 2048 } else { 1024 },
+            // An odd k slows cuBLASLt more.
+            (false, _) => outputs >= 32 && k % 2 == 1 && k >= 2048,
+            (true, 1) => k >= 4096,
+            // Between these, k is not split and there are too few tiles to fill the card.
+            (true, 2..=8) => k >= 256 && (outputs <= 45 || (m <= 4 && outputs >= 90 && k >= 512)),
+            (true, _) => k >= 256 && outputs <= 24,
         }
     }
 
@@ -56,15 +73,13 @@ mod tests {
     use crate::element::Type;
     use crate::product::Problem;
 
+    fn pays_with(m: usize, w: Shape, card: &Card) -> bool {
+        let (x, y) = (Shape::new(m, w.rows), Shape::new(m, w.cols));
+        Decode::of(&Problem::plain(Type::Bf16, Type::Bf16, x, w, y)).unwrap().pays(card)
+    }
+
     fn pays(m: usize, n: usize, k: usize, card: &Card) -> bool {
-        let problem = Problem::plain(
-            Type::Bf16,
-            Type::Bf16,
-            Shape::new(m, k),
-            Shape::new(n, k).t(),
-            Shape::new(m, n),
-        );
-        Decode::of(&problem).unwrap().pays(card)
+        pays_with(m, Shape::new(n, k).t(), card)
     }
 
     #[test]
@@ -79,6 +94,16 @@ mod tests {
             (8192, 28672),
         ] {
             assert!([1, 2, 8].into_iter().all(|m| pays(m, n, k, &Card::H200)), "{n}x{k}");
+        }
+    }
+
+    #[test]
+    fn shapes_that_were_measured_to_lose_do_not() {
+        for (m, n, k) in [(1, 12032, 5506), (2, 812, 8882), (11, 14848, 34), (1, 14984, 32)] {
+            assert!(!pays(m, n, k, &Card::H200), "{m}x{n}x{k}");
+        }
+        for (m, n, k) in [(15, 6176, 864), (2, 3352, 1208), (1, 12577, 3294), (2, 8188, 2656)] {
+            assert!(!pays_with(m, Shape::new(k, n), &Card::H200), "{m}x{n}x{k}, stored by k");
         }
     }
 

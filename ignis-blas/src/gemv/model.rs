@@ -13,7 +13,7 @@ use super::{Decode, Parameters};
 
 pub(super) const KIB: usize = 1024;
 /// Up to here a kernel is so short that its successors should not start early.
-const TINY: usize = 32 * KIB;
+pub(super) const TINY: usize = 32 * KIB;
 /// Up to here two kernels' weights fit in the registers together.
 pub(super) const IN_REGISTERS: usize = 80 * KIB;
 /// Up to here one wave of light threads covers the weights in two passes.
@@ -108,7 +108,10 @@ impl Decode {
         }
         match vectors {
             ..=64 => Parameters::tensor(256, if groups > 4 * card.sms { 4 } else { rows }, 2),
-            65..=128 if groups > 4 * card.sms => Parameters::tensor(256, 4, 2),
+            // Two passes, once the one-pass kernel's blocks would not all be resident.
+            65..=128 if groups > card.sms * if self.m > 8 { 4 } else { 6 } => {
+                Parameters::tensor(256, 4, 2)
+            }
             65..=128 => Parameters::tensor(256, rows, 4),
             129..=256 if share <= TWO_PASSES => Parameters::tensor(256, rows, 8),
             129..=640 if rows == 1 && self.m <= 8 => {

@@ -78,8 +78,10 @@ impl Parameters {
         let weights = self.rows * self.unroll * if decode.w_by_k { vector + 1 } else { vector };
         let x = self.unroll.min(4) * vector * decode.m.div_ceil(8);
         let sums = if self.tensor_cores { 4 * self.rows } else { 0 };
-        let by_registers =
-            card.registers_per_sm / (self.threads * (weights + x + sums + 16).next_multiple_of(8));
+        let needed = (weights + x + sums + 16).next_multiple_of(8);
+        // Unaligned weights stored by k fit in 128 with no spill, which lets in a second block.
+        let registers = if decode.w_by_k { needed.min(128) } else { needed };
+        let by_registers = card.registers_per_sm / (self.threads * registers);
         by_registers.min(card.threads_per_sm / self.threads).max(1)
     }
 

@@ -90,16 +90,24 @@ INLINE float element(const Product& p, const void* base, i64 at) {
     return p.wide ? ((const float*)base)[at] : widen(((const u16*)base)[at]);
 }
 
-// The terms before the first vector and after the last.
+// The terms before the first vector and after the last. All are loaded before any is used, so that
+// they cost one trip to memory.
 INLINE float edge_terms(const Product& p, int i, int j) {
-    const int skipped = 8 * p.vectors;
-    float sum = 0;
-#pragma unroll 8
-    for (int e = 0; e < p.k - skipped; e++) {
-        const i64 at = e < EDGE ? e : e + skipped;
-        const u16 w = p.w_by_k ? p.w[at * p.w_stride + j] : p.w[j * p.w_stride + at];
-        sum = fmaf(widen(w), widen(p.x[i * p.x_stride + at]), sum);
+    constexpr int MOST = 2 * 8 + 7;
+    const int skipped = 8 * p.vectors, count = p.k - skipped;
+    const i64 step = p.w_by_k ? p.w_stride : 1;
+    const u16* w = p.w + (p.w_by_k ? j : j * p.w_stride);
+    const u16* x = p.x + i * p.x_stride;
+    u16 ws[MOST], xs[MOST];
+#pragma unroll
+    for (int e = 0; e < MOST; e++) {
+        if (e == EDGE) w += skipped * step, x += skipped;
+        ws[e] = load_element(w + e * step, e < count);
+        xs[e] = load_element(x + e, e < count);
     }
+    float sum = 0;
+#pragma unroll
+    for (int e = 0; e < MOST; e++) sum = fmaf(widen(ws[e]), widen(xs[e]), sum);
     return sum;
 }
 

@@ -53,6 +53,15 @@ INLINE Vector load_vector(const u16* at, bool wanted) {
     return v;
 }
 
+// The same for one element.
+INLINE u16 load_element(const u16* at, bool wanted) {
+    u16 value = 0;
+    asm volatile("{ .reg .pred p; setp.ne.b32 p, %2, 0; @p ld.global.b16 %0, [%1]; }"
+                 : "+h"(value)
+                 : "l"(at), "r"((int)wanted));
+    return value;
+}
+
 // How many elements past a 16-byte boundary a pointer is.
 INLINE int misalignment(const u16* at) { return (u64)at / 2 % 8; }
 
