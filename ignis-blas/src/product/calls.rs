@@ -97,7 +97,10 @@ impl Blas {
             }
             prepared.route.fallback = Some(Fallback::AlgorithmRefused);
             let prepared = Arc::new(prepared);
-            self.plans.borrow_mut().insert(problem, prepared.clone());
+            // Memory for an earlier one may be free next time.
+            if no_memory.is_none() {
+                self.plans.borrow_mut().insert(problem, prepared.clone());
+            }
             return Ok(prepared);
         }
         let all = format!("cuBLASLt refused all {count} algorithms that it offered for {problem}");

@@ -103,14 +103,15 @@ impl<A: Product<B, D>, B: Element, D: Element> Scratch<A, B, D> {
         let outgrowing = (4 * stream.device().properties()?.l2_cache).div_ceil(each);
         let copies = (room / each).clamp(1, outgrowing.clamp(MAX_COPIES[0], MAX_COPIES[1]));
         // A much smaller operand is the activations, which the product before leaves in the cache.
-        let copies_of = |own: usize, other: usize| if own < other / 8 { 1 } else { copies };
+        let [of_a, of_b] =
+            [0, 1].map(|own| if bytes[own] < bytes[1 - own] / 8 { 1 } else { copies });
         let bias_address = if problem.bias_aligned { 0 } else { size_of::<D>() };
         let bias = Operand::new(D::TYPE, crate::Shape::new(1, problem.d.shape.cols), bias_address);
         let scalars = [Sealed::unity(), bytemuck::Zeroable::zeroed()];
         Ok(Self {
             problem: *problem,
-            a: Input::new(context, problem.a, copies_of(bytes[0], bytes[1]), 1)?,
-            b: Input::new(context, problem.b, copies_of(bytes[1], bytes[0]), 2)?,
+            a: Input::new(context, problem.a, of_a, 1)?,
+            b: Input::new(context, problem.b, of_b, 2)?,
             c: (problem.c != problem.d)
                 .then(|| Input::new(context, problem.c, 1, 3))
                 .transpose()?,
@@ -122,7 +123,7 @@ impl<A: Product<B, D>, B: Element, D: Element> Scratch<A, B, D> {
                 resource.clone(),
             )?,
             copies,
-            rotation: copies * bytes[0].max(bytes[1]),
+            rotation: of_a * bytes[0] + of_b * bytes[1],
         })
     }
 

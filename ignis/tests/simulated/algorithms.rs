@@ -45,7 +45,7 @@ fn refused_first_choice_gives_way_to_the_next_once_and_for_all() -> ignis::Resul
 }
 
 #[test]
-fn next_choice_is_passed_over_if_its_workspace_cannot_be_had() -> ignis::Result<()> {
+fn next_choice_is_passed_over_while_its_workspace_cannot_be_had() -> ignis::Result<()> {
     let rig = Rig::start();
     let blas = blas()?;
     let (a, mut c) = (zeros::<f32>(&blas, 4, 4)?, zeros::<f32>(&blas, 4, 4)?);
@@ -53,7 +53,8 @@ fn next_choice_is_passed_over_if_its_workspace_cannot_be_had() -> ignis::Result<
     script().refused = vec![0];
     rig.fail_next("cudaMalloc", ignis::mem::ErrorCode::cudaErrorMemoryAllocation);
     blas.gemm(1.0, &a, &a, 0.0, &mut c)?;
-    assert_eq!(script().ran, [2]);
+    blas.gemm(1.0, &a, &a, 0.0, &mut c)?;
+    assert_eq!(script().ran, [2, 1]);
     Ok(())
 }
 
