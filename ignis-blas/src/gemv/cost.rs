@@ -29,7 +29,7 @@ impl Decode {
             _ if share <= IN_REGISTERS => true,
             // The dot kernel has room for three times the loads that saturate memory; the other has not.
             (false, 1) => self.fill(card) >= 0.35,
-            (false, 2..=8) => self.fill(card) >= 0.8,
+            (false, 2..=8) => self.fill(card) >= 0.8 && !self.spills_into_a_second_wave(card),
             // Each tile reads all of x, which with so many rows weighs as much as the weights do.
             (false, _) => {
                 self.fill(card) >= 0.8
@@ -50,11 +50,17 @@ impl Decode {
             (false, _) if outputs <= 16 => k <= if m <= 8 { 2048 } else { 1024 },
             // An odd k slows cuBLASLt more.
             (false, _) => outputs >= 32 && k % 2 == 1 && k >= 2048,
-            (true, 1) => k >= 4096,
-            // Between these, k is not split and there are too few tiles to fill the card.
+            // Between 45 and 90, k is not split and there are too few tiles to fill the card.
+            (true, 1) => k >= 4096 && !(46..90).contains(&outputs),
             (true, 2..=8) => k >= 256 && (outputs <= 45 || (m <= 4 && outputs >= 90 && k >= 512)),
-            (true, _) => k >= 256 && outputs <= 24,
+            (true, _) => k >= 512 && outputs <= 24,
         }
+    }
+
+    fn spills_into_a_second_wave(&self, card: &Card) -> bool {
+        let kernel = self.model(card, usize::MAX, false);
+        let wave = card.sms * kernel.resident(self, card);
+        (wave + 1..wave + wave / 4).contains(&kernel.blocks(self, card))
     }
 
     /// The share of the loads that the kernel could have in flight that have weights to fetch.
@@ -88,9 +94,14 @@ mod tests {
             (896, 4864),
             (9728, 896),
             (3072, 2048),
+            (16384, 2048),
             (2048, 8192),
             (6144, 4096),
+            (28672, 4096),
+            (4096, 14336),
             (10240, 8192),
+            (8192, 8192),
+            (57344, 8192),
             (8192, 28672),
         ] {
             assert!([1, 2, 8].into_iter().all(|m| pays(m, n, k, &Card::H200)), "{n}x{k}");
@@ -99,10 +110,10 @@ mod tests {
 
     #[test]
     fn shapes_that_were_measured_to_lose_do_not() {
-        for (m, n, k) in [(1, 12032, 5506), (2, 812, 8882), (11, 14848, 34), (1, 14984, 32)] {
+        for (m, n, k) in [(1, 12032, 5506), (2, 812, 8882), (11, 14848, 34), (6, 13760, 920)] {
             assert!(!pays(m, n, k, &Card::H200), "{m}x{n}x{k}");
         }
-        for (m, n, k) in [(15, 6176, 864), (2, 3352, 1208), (1, 12577, 3294), (2, 8188, 2656)] {
+        for (m, n, k) in [(15, 6176, 864), (14, 242, 385), (1, 12577, 3294), (1, 7992, 8895)] {
             assert!(!pays_with(m, Shape::new(k, n), &Card::H200), "{m}x{n}x{k}, stored by k");
         }
     }

@@ -186,8 +186,8 @@ impl<A: Product<B, D>, B: Element, D: Element> MatmulPlan<A, B, D> {
         self.prepared.workspace
     }
 
-    /// The algorithm that runs, if the route is plain cuBLASLt. If the route fell back for want of scratch,
-    /// it is one that needs no workspace, and its index is not that of [`MatmulPlan::algorithms`].
+    /// The algorithm that runs, if the route is plain cuBLASLt. After a fallback for want of scratch
+    /// it needs no workspace, and its index is not that of [`MatmulPlan::algorithms`].
     pub fn algorithm(&self) -> Option<&Algorithm> {
         self.prepared.algorithm()
     }
