@@ -11,25 +11,32 @@ use crate::{Error, Result};
 /// The most bytes in one source or header.
 const MAX_SIZE: u64 = 64 << 20;
 
-/// Far below what overflows the compiler's stack.
+/// These two are well below what overflows the compiler's stack.
 const MAX_NESTING: usize = 10_000;
+const MAX_PREFIXES: usize = 100_000;
 
-/// It counts the brackets in comments and strings too, where so many are never left open.
+/// It counts in comments and strings too, where no one goes so far.
 pub(crate) fn check_nesting(name: impl Display, text: &[u8]) -> Result<()> {
-    let mut depth = 0usize;
+    let (mut depth, mut prefixes) = (0usize, 0);
     let too_deep = text.iter().position(|byte| {
         match byte {
             b'(' | b'[' | b'{' => depth += 1,
-            b')' | b']' | b'}' => depth = depth.saturating_sub(1),
-            _ => {}
+            b')' | b']' | b'}' => (depth, prefixes) = (depth.saturating_sub(1), 0),
+            b'!' | b'~' | b'+' | b'-' | b'*' | b'&' => prefixes += 1,
+            _ if byte.is_ascii_whitespace() => {}
+            _ => prefixes = 0,
         }
-        depth > MAX_NESTING
+        depth > MAX_NESTING || prefixes > MAX_PREFIXES
     });
-    too_deep.map_or(Ok(()), |at| {
-        let line = line_of(text, at);
-        let message = format!("{name}({line}) is past the limit of {MAX_NESTING} nested brackets");
-        Err(Error::InvalidProgram(message))
-    })
+    let Some(at) = too_deep else { return Ok(()) };
+    let limit = match depth > MAX_NESTING {
+        true => format!("{MAX_NESTING} nested brackets"),
+        false => format!("{MAX_PREFIXES} operators in a row"),
+    };
+    Err(Error::InvalidProgram(format!(
+        "{name}({}) is past the limit of {limit}",
+        line_of(text, at)
+    )))
 }
 
 fn line_of(text: &[u8], at: usize) -> usize {

@@ -221,3 +221,10 @@ fn brackets_nest_10_000_deep_and_no_deeper() {
         assert_contains(&refusal(program), &[place, "limit of 10000 nested brackets"]);
     }
 }
+
+#[test]
+fn operators_chain_100_000_long_and_no_longer() {
+    let chained = |count| program(format!("\nconst int N = {}1;", "~ ".repeat(count)));
+    chained(100_000).compile(HOPPER).unwrap();
+    assert_contains(&refusal(chained(100_001)), &["program.cu(2)", "100000 operators in a row"]);
+}
