@@ -62,7 +62,7 @@ sweeps! {
 
 #[test]
 #[ignore = "needs a CUDA device"]
-fn int8_products_are_exact_and_other_layouts_name_their_demand() {
+fn int8_products_are_exact_in_any_layout() {
     let gpu = Gpu::new();
     for (m, n, k) in [(1, 4, 4), (37, 132, 260), (256, 512, 1024), (5, 8, 0)] {
         for beta in [0.0, 1.0] {
@@ -70,8 +70,10 @@ fn int8_products_are_exact_and_other_layouts_name_their_demand() {
         }
     }
     let (a, mut c) = (gpu.random::<i8>(8, 8, 1), Matrix::<i32>::zeroed(&gpu.stream, 8, 8).unwrap());
-    let text = gpu.blas.gemm(1, &a, &a, 0, &mut c).unwrap_err().to_string();
-    assert!(text.contains("b as [n, k]"), "{text}");
+    gpu.blas.gemm(1, &a, &a, 0, &mut c).unwrap();
+    let values: Vec<_> = a.to_vec().unwrap().into_iter().map(i32::from).collect();
+    let sum = |at: usize| (0..8).map(|p| values[at / 8 * 8 + p] * values[8 * p + at % 8]).sum();
+    assert_eq!(c.to_vec().unwrap(), (0..64).map(sum).collect::<Vec<i32>>());
     assert!(matches!(gpu.blas.gemm(2, &a, a.t(), 0, &mut c), Err(Error::Unsupported(_))));
 }
 

@@ -71,7 +71,7 @@ fn module_lists_the_kernels_that_were_named() {
     assert_eq!(module.kernel_names().unwrap(), ["k<float, 4>", "k<int, 2>"]);
     assert_eq!(module.kernel("k<float,4>").unwrap().module(), &module);
     let text = module.kernel("k<float, 8>").unwrap_err().to_string();
-    assert_contains(&text, &["k<float, 8>", "k<int, 2>, k<float, 4>"]);
+    assert_contains(&text, &["k<float, 8>", "k<float, 4>, k<int, 2>"]);
     module.close().unwrap();
 }
 
