@@ -35,6 +35,14 @@ fn workspace_size(routine: Routine) -> usize {
     }
 }
 
+/// The bytes that a routine needs beyond [`workspace_size`]. `tbmv` copies x to its workspace, and fails
+/// if there is no room. Only a band's x can be that long.
+fn further_workspace(routine: Routine, operands: &[RawOperand<'_>], kind: Type) -> usize {
+    let Routine::Trv(_) = routine else { return 0 };
+    let bytes = operands[0].shape.rows * kind.size();
+    if bytes > workspace_size(routine) / 2 { bytes } else { 0 }
+}
+
 impl Blas {
     /// Runs a routine on operands of type `kind`, and gives its result if that is wanted on the host.
     ///
@@ -122,7 +130,12 @@ impl Blas {
             for len in &program.scratch {
                 slots.push(op.scratch(len * kind.size(), context.resource.clone())?);
             }
-            let workspace = context.admit_workspace(op, &workspace, workspace_size)?.cast();
+            // The shared workspace never shrinks, so a large one is only scratch.
+            let size = workspace_size + further_workspace(routine, operands, kind);
+            let workspace: *mut u8 = match size > workspace_size {
+                true => op.scratch(size, context.resource.clone())?,
+                false => context.admit_workspace(op, &workspace, size)?,
+            };
             let stream = op.raw_stream();
             let atomics = cublasAtomicsMode_t::CUBLAS_ATOMICS_NOT_ALLOWED;
 
@@ -130,7 +143,7 @@ impl Blas {
             unsafe { cublas!(cublasSetStream_v2(handle, stream)) }?;
             // SAFETY: as above; the workspace has that size, and the stream's gate excludes its
             // other users.
-            unsafe { cublas!(cublasSetWorkspace_v2(handle, workspace, workspace_size)) }?;
+            unsafe { cublas!(cublasSetWorkspace_v2(handle, workspace.cast(), size)) }?;
             // SAFETY: as above.
             unsafe { cublas!(cublasSetMathMode(handle, math)) }?;
             // SAFETY: as above.
