@@ -83,8 +83,9 @@ impl Fused {
         let ([mut batches, mut m, mut n], mut k, mut style) =
             (draw_size(dice, limits), dice.below(24), draw_style(dice));
         if has_scales {
+            let grain = if way == Way::BlockScales { 4 } else { 1 };
             (batches, m, n) =
-                (1, m.clamp(1, 200).next_multiple_of(4), n.clamp(1, 300).next_multiple_of(16));
+                (1, m.clamp(1, 200).next_multiple_of(grain), n.clamp(1, 300).next_multiple_of(16));
             (k, style) = (16 * (1 + dice.below(40)), Style { unaligned: 0, ..style });
         }
         let mut draw = |kind, size, role| Layout::draw(dice, kind, size, role, style);
@@ -125,7 +126,7 @@ impl Fused {
             Some(a),
             Some(b),
             maybe(true, c).or(Some(c).filter(|_| is_scaled)),
-            maybe(way != Way::BlockScales, Layout::vector(kind, n, 16)),
+            maybe(true, Layout::vector(kind, n, 16)),
             maybe(has_extras, biases),
             maybe(has_extras, Layout { batches, ..derivative_at }),
             scales_a,
@@ -144,8 +145,7 @@ impl Fused {
             operands,
             alpha: dice.pick(&[1.0, 1.0, -1.0, 0.5, 0.0]),
             beta,
-            activation: dice
-                .pick(&activations[..if has_scales { 1 } else { 2 + usize::from(applies_it) }]),
+            activation: dice.pick(&activations[..2 + usize::from(applies_it)]),
             derivative: dice.pick(&activations[1..]),
             sums_run_backwards: dice.chance(1, 4),
             captured: dice.chance(1, 8),

@@ -155,6 +155,14 @@ stand_ins! {
         }
     }
 
+    // Every configuration has a kernel.
+    fn cublasLtMatmulAlgoCheck(
+        _: usize, _: usize, _: usize, _: usize, _: usize, _: usize, _: usize,
+        found: &mut cublasLtMatmulHeuristicResult_t,
+    ) {
+        *found = cublasLtMatmulHeuristicResult_t::default();
+    }
+
     fn cublasLtMatmulAlgoCapGetAttribute(_: usize, _: u32, flags: &mut u64, _: usize, _: usize) {
         *flags = 0;
     }

@@ -134,3 +134,14 @@ fn block_scales_run_where_fast_accumulation_is_allowed() {
         assert_eq!(out.to_vec().unwrap(), [64.0; 16]);
     }
 }
+
+#[test]
+fn product_with_row_scales_adds_in_a_cluster_that_was_not_offered() {
+    let (_simulation, stream, blas) = offering(&[LARGE_CLUSTERS]);
+    let a = Matrix::from_host(&stream, 4, 16, &[F8E4M3::from_f32(1.0); 64]).unwrap();
+    let scales = Matrix::from_host(&stream, 1, 4, &[2.0f32; 4]).unwrap();
+    let mut out = Matrix::from_host(&stream, 4, 4, &[1.0f32; 16]).unwrap();
+    let ran = blas.run(Gemm::new(&a, a.t()).row_scales(&scales, &scales).beta(3.0), &mut out);
+    assert_eq!(ran.is_ok(), cublas_version() >= 120_900, "{ran:?}");
+    assert_eq!(out.to_vec().unwrap(), [if ran.is_ok() { 67.0 } else { 1.0 }; 16]);
+}

@@ -7,7 +7,8 @@ use cublaslt_sys::{
     CUBLASLT_NUMERICAL_IMPL_FLAGS_TENSOR_OP_MASK, cublasLtClusterShape_t, cublasLtMatmulAlgo_t,
     cublasLtMatmulAlgoCapAttributes_t, cublasLtMatmulAlgoCapGetAttribute,
     cublasLtMatmulAlgoConfigAttributes_t as Attribute, cublasLtMatmulAlgoConfigGetAttribute,
-    cublasLtMatmulHeuristicResult_t, cublasLtMatmulStages_t, cublasLtMatmulTile_t,
+    cublasLtMatmulAlgoConfigSetAttribute, cublasLtMatmulHeuristicResult_t, cublasLtMatmulStages_t,
+    cublasLtMatmulTile_t,
 };
 
 use super::errata::Configuration;
@@ -121,6 +122,25 @@ impl AlgorithmData {
             ))
         };
         read.ok().map(|()| u32::from_le_bytes(value))
+    }
+
+    /// The same configuration in another cluster. cuBLASLt may have no such kernel.
+    pub(super) fn in_cluster(
+        self,
+        cluster: cublasLtClusterShape_t,
+    ) -> Option<cublasLtMatmulAlgo_t> {
+        let (mut raw, value) = (self.raw(), u16::try_from(cluster.0).ok()?);
+        let key = Attribute::CUBLASLT_ALGO_CONFIG_CLUSTER_SHAPE_ID;
+        // SAFETY: the call sets one field of the 64 bytes, and `value` has the attribute's size.
+        let set = unsafe {
+            cublas!(cublasLtMatmulAlgoConfigSetAttribute(
+                &mut raw,
+                key,
+                (&raw const value).cast(),
+                2
+            ))
+        };
+        set.ok().map(|()| raw)
     }
 
     fn uses_tensor_cores(&self) -> bool {

@@ -235,19 +235,21 @@ impl Errata {
     /// never with clusters of 2. NVIDIA reports a similar fault on Blackwell, for clusters of 8 or
     /// more.
     pub(super) fn races_when_adding(self, algorithm: Configuration) -> bool {
-        let up_to_4_blocks = [
-            Cluster::CUBLASLT_CLUSTER_SHAPE_AUTO,
-            Cluster::CUBLASLT_CLUSTER_SHAPE_1x1x1,
-            Cluster::CUBLASLT_CLUSTER_SHAPE_2x1x1,
-            Cluster::CUBLASLT_CLUSTER_SHAPE_1x2x1,
-            Cluster::CUBLASLT_CLUSTER_SHAPE_2x2x1,
-            Cluster::CUBLASLT_CLUSTER_SHAPE_4x1x1,
-            Cluster::CUBLASLT_CLUSTER_SHAPE_1x4x1,
-        ];
         self.has_hopper_family()
             && algorithm.id == HOPPER_FAMILY
-            && !up_to_4_blocks.contains(&algorithm.cluster)
+            && algorithm.cluster != Cluster::CUBLASLT_CLUSTER_SHAPE_AUTO
+            && !Self::SMALL_CLUSTERS.contains(&algorithm.cluster)
     }
+
+    /// The clusters in which an algorithm may add C, in order of preference.
+    pub(super) const SMALL_CLUSTERS: [Cluster; 6] = [
+        Cluster::CUBLASLT_CLUSTER_SHAPE_2x1x1,
+        Cluster::CUBLASLT_CLUSTER_SHAPE_1x2x1,
+        Cluster::CUBLASLT_CLUSTER_SHAPE_2x2x1,
+        Cluster::CUBLASLT_CLUSTER_SHAPE_1x1x1,
+        Cluster::CUBLASLT_CLUSTER_SHAPE_4x1x1,
+        Cluster::CUBLASLT_CLUSTER_SHAPE_1x4x1,
+    ];
 
     /// The alignments to tell the heuristic for a, b, C and the output, capped at `most`.
     pub(super) fn alignments(problem: &Problem, most: u16) -> [u16; 4] {

@@ -2,18 +2,20 @@
 
 use std::ptr;
 
-use cublaslt_sys::{cublasLtMatmulAlgoGetHeuristic, cublasLtMatmulHeuristicResult_t};
+use cublaslt_sys::{
+    cublasLtMatmulAlgoCheck, cublasLtMatmulAlgoGetHeuristic, cublasLtMatmulHeuristicResult_t,
+};
 use ignis_mem::resource::MIN_ALIGNMENT;
 
 use super::algorithm::Algorithm;
 use super::descriptor::Descriptors;
 use super::descriptor::PreferenceDescriptor;
-use super::errata::{Configuration, Known, Remedy};
+use super::errata::{Configuration, Errata, Known, Remedy};
 use super::handles::Library;
 use super::preferences::{Implementations, Preferences, Reductions};
 use crate::base::epilogue::Epilogue;
 use crate::base::error::{Error, Result, Status, cublas};
-use crate::problem::product::Problem;
+use crate::problem::product::{Problem, Scaling};
 
 const MAX_CANDIDATES: usize = 32;
 
@@ -74,19 +76,65 @@ impl Query {
                 .ask::<MAX_CANDIDATES>(u16::MAX)?;
             add(&offers);
         }
+        // Other problems are cut in half instead, and get smaller clusters that way.
+        if is_hopeless(&all) && self.known.adds && self.problem.scaling != Scaling::Whole {
+            all = self.in_small_clusters(&all)?.map_or(all, |offer| vec![offer]);
+        }
         all.truncate(MAX_CANDIDATES);
         all.iter_mut().enumerate().for_each(|(index, offered)| offered.algorithm.index = index);
         Ok(all)
     }
 
-    fn ask<const COUNT: usize>(self, most_aligned: u16) -> Result<Vec<Offered>> {
-        let Self { library, ref problem, preferences, known } = self;
-        let preference = PreferenceDescriptor::new(problem, preferences, most_aligned)?;
-        let descriptors = Descriptors::new(problem, library.errata)?;
-        // The heuristic reads no memory, but may look at whether these are set.
-        let aligned = ptr::without_provenance(MIN_ALIGNMENT);
-        descriptors.point_at(problem, aligned, [aligned; 2])?;
+    /// The first of `offers` that cuBLASLt also has in a cluster that may add C.
+    fn in_small_clusters(self, offers: &[Offered]) -> Result<Option<Offered>> {
+        let (library, descriptors) = (self.library, self.descriptors()?);
+        let [first, second, addend, out] = descriptors.layouts();
+        let offers = offers.iter().filter(|it| it.algorithm.erratum.is_some());
+        let variants = offers.flat_map(|offer| {
+            Errata::SMALL_CLUSTERS.map(|cluster| offer.algorithm.data.in_cluster(cluster))
+        });
+        let check = |algo| {
+            let mut found = cublasLtMatmulHeuristicResult_t::default();
+            // SAFETY: every descriptor is alive, and the call checks the algorithm's bytes.
+            let checked = unsafe {
+                cublas!(cublasLtMatmulAlgoCheck(
+                    library.raw,
+                    descriptors.operation.0,
+                    first,
+                    second,
+                    addend,
+                    out,
+                    &algo,
+                    &mut found,
+                ))
+            };
+            let fits = checked.is_ok() && found.workspaceSize <= self.preferences.workspace_limit;
+            let offer =
+                fits.then(|| self.judge(&cublasLtMatmulHeuristicResult_t { algo, ..found }));
+            offer.filter(|it| it.algorithm.is_usable())
+        };
+        Ok(library.device.with_current(|| Ok(variants.flatten().find_map(check)))?)
+    }
 
+    fn descriptors(self) -> Result<Descriptors> {
+        let descriptors = Descriptors::new(&self.problem, self.library.errata)?;
+        // A query reads no memory, but may look at whether these are set.
+        let aligned = ptr::without_provenance(MIN_ALIGNMENT);
+        descriptors.point_at(&self.problem, aligned, [aligned; 2])?;
+        Ok(descriptors)
+    }
+
+    fn judge(self, found: &cublasLtMatmulHeuristicResult_t) -> Offered {
+        let (mut algorithm, configuration) = Algorithm::describe(found);
+        let erratum = self.library.errata.erratum(&self.problem, self.known, configuration);
+        algorithm.erratum = erratum.filter(|it| it.remedy.is_none()).map(|it| it.text);
+        Offered { algorithm, configuration, remedy: erratum.and_then(|it| it.remedy) }
+    }
+
+    fn ask<const COUNT: usize>(self, most_aligned: u16) -> Result<Vec<Offered>> {
+        let Self { library, ref problem, preferences, .. } = self;
+        let preference = PreferenceDescriptor::new(problem, preferences, most_aligned)?;
+        let descriptors = self.descriptors()?;
         let [first, second, addend, out] = descriptors.layouts();
         let mut found = [cublasLtMatmulHeuristicResult_t::default(); COUNT];
         let (wanted, mut count) = (i32::try_from(COUNT).unwrap_or(1), 0);
@@ -115,13 +163,11 @@ impl Query {
             }) => return Ok(Vec::new()),
             asked => asked?,
         }
-        let judge = |found| {
-            let (mut algorithm, configuration) = Algorithm::describe(found);
-            let erratum = library.errata.erratum(problem, known, configuration);
-            algorithm.erratum = erratum.filter(|it| it.remedy.is_none()).map(|it| it.text);
-            Offered { algorithm, configuration, remedy: erratum.and_then(|it| it.remedy) }
-        };
-        Ok(found.iter().take(count.unsigned_abs() as usize).map(judge).collect())
+        Ok(found
+            .iter()
+            .take(count.unsigned_abs() as usize)
+            .map(|found| self.judge(found))
+            .collect())
     }
 
     /// The error for when none of the `offers` can run. If no erratum explains that, this finds the
