@@ -169,8 +169,9 @@ pub fn check_rounding(
                     Format::Int8 { .. } => above.max(below) / 127.0,
                     _ => (value.abs() / 8.0).max(above.max(below) / 448.0 / 512.0),
                 };
-                // The scale is rounded up to bf16.
-                let is_near = (f64::from(weight) - value).abs() <= step / 2.0 * 1.008;
+                // The scale is rounded up to bf16, whose subnormal numbers are 2⁻¹³³ apart.
+                let step = (1.008 * step).max(step + 2f64.powi(-133));
+                let is_near = (f64::from(weight) - value).abs() <= step / 2.0;
                 ensure!(is_near, "{value} became {weight}, with steps of {step}");
             }
         }
