@@ -1,6 +1,7 @@
 //! Measures the collectives, and what a call costs the host beside NCCL's own: `cargo xtask bench collectives`.
 //!
 //! Alone it takes every GPU of the machine, with a thread for each. Under `torchrun` it is one rank.
+//! `host` leaves out the bandwidths, which ranks that share a card take many minutes over.
 
 use std::ptr::null_mut;
 use std::time::Instant;
@@ -17,9 +18,12 @@ const CALLS: u32 = 20;
 const ROUNDS: usize = 21;
 
 fn main() -> Outcome {
-    if std::env::args().len() > 1 {
-        return Err("usage: cargo xtask bench collectives (it has no options)".into());
+    let options: Vec<_> = std::env::args().skip(1).collect();
+    let only_host = options == ["host"];
+    if !only_host && !options.is_empty() {
+        return Err("usage: cargo xtask bench collectives [host]".into());
     }
+    let measure = |comm: &Communicator| measure(comm, only_host);
     if let Ok(local_rank) = std::env::var("LOCAL_RANK") {
         let stream =
             Stream::new(Device::new(local_rank.parse::<usize>()? % Device::count()?.max(1))?)?;
@@ -39,14 +43,14 @@ fn main() -> Outcome {
     })
 }
 
-fn measure(comm: &Communicator) -> Outcome {
+fn measure(comm: &Communicator, only_host: bool) -> Outcome {
     let device = comm.stream().device();
     device.make_current()?;
     let report = format!(
         "{} ranks; rank 0 has {}\n{}{}",
         comm.ranks(),
         device.name()?,
-        bandwidth(comm)?,
+        if only_host { String::new() } else { bandwidth(comm)? },
         host_cost(comm)?
     );
     comm.barrier()?;
@@ -150,7 +154,7 @@ impl Drop for Raw {
     }
 }
 
-/// The sides take turns, so that drift touches them alike.
+/// The sides take turns in a rotating order, so that drift touches them alike.
 fn host_cost(comm: &Communicator) -> Outcome<String> {
     type Side<'a> = &'a dyn Fn(&mut DeviceBuffer<f32>) -> Outcome;
     let (same, blocking) = (Raw::beside(comm, false)?, Raw::beside(comm, true)?);
@@ -161,11 +165,11 @@ fn host_cost(comm: &Communicator) -> Outcome<String> {
     ];
     let (mut buffer, mut times) =
         (DeviceBuffer::zeroed(comm.stream(), 256)?, [const { Vec::new() }; 3]);
-    for _ in 0..ROUNDS {
-        for ((_, call), times) in sides.iter().zip(&mut times) {
+    for round in 0..ROUNDS {
+        for side in (0..sides.len()).map(|turn| (round + turn) % sides.len()) {
             let start = Instant::now();
-            (0..CALLS).try_for_each(|_| call(&mut buffer))?;
-            times.push(start.elapsed().as_secs_f64() * 1e6 / f64::from(CALLS));
+            (0..CALLS).try_for_each(|_| sides[side].1(&mut buffer))?;
+            times[side].push(start.elapsed().as_secs_f64() * 1e6 / f64::from(CALLS));
             comm.barrier()?;
         }
     }

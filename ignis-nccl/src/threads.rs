@@ -24,14 +24,16 @@ pub(crate) fn poll_within<T>(
     timeout: impl Fn() -> Duration,
     mut poll: impl FnMut() -> Option<T>,
 ) -> Option<T> {
-    const SPIN: Duration = Duration::from_millis(1);
+    const SPIN: Duration = Duration::from_micros(200);
+    const YIELD: Duration = Duration::from_millis(1);
     const LONGEST_SLEEP: Duration = Duration::from_millis(10);
     let began = Instant::now();
     loop {
         let waited = began.elapsed();
         match poll() {
             None if waited >= timeout() => return None,
-            None if waited < SPIN => thread::yield_now(),
+            None if waited < SPIN => std::hint::spin_loop(),
+            None if waited < YIELD => thread::yield_now(),
             None => thread::sleep(LONGEST_SLEEP.min(waited / 8)),
             value => return value,
         }
