@@ -2,6 +2,8 @@
 
 #![cfg(test)]
 
+#[path = "cases/busy_experts.rs"]
+mod busy_experts;
 #[path = "cases/large_layers.rs"]
 mod large_layers;
 #[path = "cases/layers.rs"]
@@ -133,4 +135,11 @@ fn row_of_large_bf16_quantized_layers_has_the_same_bits_beside_any_others() {
 #[ignore = "needs a CUDA device"]
 fn row_of_large_f16_quantized_layers_has_the_same_bits_beside_any_others() {
     large_layers::check(Format::F16, f16::from_f32, f16::to_f32);
+}
+
+#[test]
+#[ignore = "needs a CUDA device"]
+fn busy_experts_of_quantized_layers_equal_idle_ones() {
+    busy_experts::check(Format::Bf16, bf16::from_f32);
+    busy_experts::check(Format::F16, f16::from_f32);
 }

@@ -22,7 +22,7 @@ const VECTOR_BYTES: usize = 512;
 pub(crate) const MIN_GROUP: usize = 16;
 /// The most rows or columns, so that the kernels' indices fit 32 bits.
 pub(crate) const MAX_EXTENT: usize = 1 << 30;
-/// The most experts: a single block sorts the slots, with a thread for each expert.
+/// The most experts: a block of the sort has a thread for each.
 pub(crate) const MAX_EXPERTS: usize = 1024;
 
 /// The encoding of a quantized weight. The discriminants match `layout.cuh`.

@@ -2,6 +2,13 @@
 #pragma once
 #include "ptx.cuh"
 
+// An unrolled loop.
+template <int COUNT, class Work>
+INLINE void each(Work work) {
+#pragma unroll
+    for (int index = 0; index < COUNT; index++) work(index);
+}
+
 template <class T, int N>
 struct alignas(N * sizeof(T) < 16 ? N * sizeof(T) : 16) Array {
     T at[N];

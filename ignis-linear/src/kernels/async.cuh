@@ -11,6 +11,21 @@ INLINE void copy_async(u8* to, const void* from, bool is_wanted, bool exists = t
 
 INLINE void await_copies() { asm volatile("cp.async.wait_all;" ::: "memory"); }
 
+// The cache policy for weights. They are read once, so they are evicted from L2 before x and y.
+INLINE u64 evict_first() {
+    u64 policy;
+    asm("createpolicy.fractional.L2::evict_first.b64 %0, 1.0;" : "=l"(policy));
+    return policy;
+}
+
+// Asks for a run of bytes to be brought into L2. Both arguments are multiples of 16.
+INLINE void prefetch_run(const u8* from, u32 bytes) {
+#if __CUDA_ARCH__ >= 900 && __CUDA_ARCH__ < 1100
+    asm volatile("cp.async.bulk.prefetch.L2.global.L2::cache_hint [%0], %1, %2;" ::"l"(from), "r"(bytes), "l"(evict_first())
+                 : "memory");
+#endif
+}
+
 template <int WARPS>
 INLINE void sync_first_warps() {
     asm volatile("bar.sync 1, %0;" ::"n"(32 * WARPS) : "memory");
@@ -56,14 +71,11 @@ struct Barrier {
     static constexpr int RUN_ARRIVALS = 1;
 
     INLINE void copy_run(u8* to, const u8* from, u32 bytes) {
-        // Weights are read once, so they are evicted from L2 before x and y.
-        u64 policy;
-        asm("createpolicy.fractional.L2::evict_first.b64 %0, 1.0;" : "=l"(policy));
         asm volatile("{ .reg .pred one; elect.sync _|one, 0xffffffff;"
                      "@one cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint"
                      "[%0], [%1], %2, [%3], %4; }"
                      :
-                     : "r"(shared_address(to)), "l"(from), "r"(bytes), "r"(shared_address(this)), "l"(policy)
+                     : "r"(shared_address(to)), "l"(from), "r"(bytes), "r"(shared_address(this)), "l"(evict_first())
                      : "memory");
     }
 

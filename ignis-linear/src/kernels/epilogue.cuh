@@ -4,12 +4,15 @@
 
 enum Activation { IDENTITY, RELU, GELU, SILU };
 
-INLINE float activate(u32 activation, float value) {
-    if (activation == RELU) return value < 0 ? 0 : value;
-    // GELU's tanh form is this logistic function of a cubic.
-    const float z = activation == GELU ? value * fmaf(0.0713548163f, value * value, 1.5957691216f) : value;
-    return value / (1 + expf(-z));
-}
+// GELU's tanh form is x times the logistic function of a cubic.
+INLINE float gelu(float x) { return x * logistic(x * fmaf(0.0713548163f, x * x, 1.5957691216f)); }
+
+// The sums of N adjacent columns in R rows, which share each branch of the epilogue. A row may be there twice.
+template <int N, int R>
+struct Rows {
+    u32 indices[R];
+    Array<float, N> first[R], second[R];
+};
 
 // y = activation(first + bias) · (second + bias) + y. There is a second product only with a gate.
 struct Epilogue {
@@ -30,25 +33,42 @@ struct Epilogue {
     }
 
     template <class X, int N>
-    INLINE void write(u64 at, u32 count, const Array<float, N>& values) const {
-        if (is_f32) return values.store((float*)y + at, count);
+    static INLINE Array<u16, N> round(const Array<float, N>& values) {
         Array<u16, N> bits;
 #pragma unroll
         for (int i = 0; i < N; i++) bits.at[i] = X::round(values.at[i]);
-        bits.store((u16*)y + at, count);
+        return bits;
     }
 
-    template <class X, int N>
-    INLINE void store(u32 row, u32 column, u32 bias_index, u32 count, Array<float, N> first, Array<float, N> second) const {
-        const u64 at = row * y_stride + column;
-        const auto old = adds ? load<X, N>(y, at, count, is_f32) : Array<float, N>{};
-        if (biases[0]) first += load<X, N>(biases[0], bias_index, count, has_f32_biases);
-        if (biases[1]) second += load<X, N>(biases[1], bias_index, count, has_f32_biases);
-#pragma unroll
-        for (int i = 0; i < N && activation != IDENTITY; i++) first.at[i] = activate(activation, first.at[i]);
-#pragma unroll
-        for (int i = 0; i < N && is_gated; i++) first.at[i] *= second.at[i];
-        if (adds) first += old;
-        write<X>(at, count, first);
+    template <class X, int N, int R>
+    INLINE void write(const Rows<N, R>& rows, u32 column, u32 count) const {
+        if (is_f32) {
+            each<R>([&](int r) { rows.first[r].store((float*)y + rows.indices[r] * y_stride + column, count); });
+        } else {
+            each<R>([&](int r) { round<X>(rows.first[r]).store((u16*)y + rows.indices[r] * y_stride + column, count); });
+        }
+    }
+
+    template <class X, int N, int R>
+    INLINE void store(Rows<N, R> rows, u32 column, u32 bias_index, u32 count) const {
+        const auto add_bias = [&](const void* bias, Array<float, N> (&sums)[R]) {
+            const auto values = load<X, N>(bias, bias_index, count, has_f32_biases);
+            each<R>([&](int r) { sums[r] += values; });
+        };
+        const auto change = [&](auto to) {
+            each<R * N>([&](int i) { rows.first[i / N].at[i % N] = to(rows.first[i / N].at[i % N], rows.second[i / N].at[i % N]); });
+        };
+        if (biases[0]) add_bias(biases[0], rows.first);
+        if (biases[1]) add_bias(biases[1], rows.second);
+        if (activation == SILU) {
+            change([](float x, float) { return x * logistic(x); });
+        } else if (activation == GELU) {
+            change([](float x, float) { return gelu(x); });
+        } else if (activation == RELU) {
+            change([](float x, float) { return x < 0 ? 0 : x; });
+        }
+        if (is_gated) change([](float x, float second) { return x * second; });
+        if (adds) each<R>([&](int r) { rows.first[r] += load<X, N>(y, rows.indices[r] * y_stride + column, count, is_f32); });
+        write<X>(rows, column, count);
     }
 };

@@ -52,7 +52,8 @@ INLINE u32 small_floats(u32 word, int pair) {
 
 template <int CODE_, int SCALE, int GROUPS_, bool ZEROS>
 struct Layout {
-    static constexpr int CODE = CODE_, GROUPS = GROUPS_, BITS = CODE == INT4 || CODE == E2M1 ? 4 : CODE < PLAIN_F16 ? 8 : 16;
+    static constexpr int CODE = CODE_, SCALE_KIND = SCALE, GROUPS = GROUPS_;
+    static constexpr int BITS = CODE == INT4 || CODE == E2M1 ? 4 : CODE < PLAIN_F16 ? 8 : 16;
     static constexpr int PAIRS_IN_WORD = 16 / BITS;
     static constexpr bool IS_PLAIN = SCALE == SCALE_NONE;
     static constexpr bool HAS_MINIMUM = SCALE == SCALE_WITH_MINIMUM, HAS_FACTORS = HAS_MINIMUM || SCALE == SCALE_TWO_LEVEL;

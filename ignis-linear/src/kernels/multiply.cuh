@@ -1,4 +1,4 @@
-// One warp's step: a unit of each of its tiles, times that unit of x.
+// One warp's part of a task. In each step it multiplies a unit of each of its tiles by that unit of x.
 //
 // The weights are the A operand of mma or wgmma, and each row of x is a column of B. Codes are
 // multiplied as they are, and each group's sum is then scaled in f32. Hopper rounds both
@@ -11,7 +11,7 @@
 template <class X, class L, class T>
 struct Multiplier {
     typedef Ring<L, T> R;
-    static constexpr int STEPS = UNIT_COLUMNS / 16, GROUP_STEPS = STEPS / L::GROUPS, EIGHTS = T::EIGHTS;
+    static constexpr int STEPS = R::COLUMNS / 16, GROUP_STEPS = STEPS / L::GROUPS, EIGHTS = T::EIGHTS;
     static constexpr u32 ONES = POWERS<X, 0>;
     typedef float TileSums[EIGHTS][4];
 
@@ -100,15 +100,13 @@ struct Multiplier {
                 warpgroup_mma<X>(sums, a[step], x, offset, L::IS_PLAIN || step > 0);
                 if (L::HAS_MINIMUM) warpgroup_mma<X>(x_sums, ones, x, offset, step > 0);
             }
-            await_warpgroup_mmas();
+            await_warpgroup_mmas<0>();
             pin(sums);
             if (L::HAS_MINIMUM) pin(x_sums);
             if (!L::IS_PLAIN) unit.add_group(index, sums, x_sums, totals);
         }
     }
 
-    // The totals are too small by a factor of L::GAIN. A warp may also multiply stale tiles that an
-    // earlier task left in the slot; those sums are never stored.
     static INLINE void step(const R& ring, u32 team, u32 member, u32 tiles, typename T::Sums& totals) {
         const u8* const weights = ring.weights() + member * R::TILE_BYTES + team * L::UNIT_BYTES;
         const u8* const x = ring.x() + team * 2 * R::HALF_BYTES;
@@ -121,6 +119,48 @@ struct Multiplier {
             }
         } else if (member < tiles) {
             by_warp(weights, x, totals);
+        }
+    }
+
+    // For two tiles of plain weights: one is loaded while the tensor cores work on the other.
+    static INLINE void pipelined(R& ring, Range units, u32 member, typename T::Sums& totals) {
+        u32 a[2][STEPS][4];
+        Barrier* previous = nullptr;
+#pragma unroll 1
+        for (u32 index = units.first; index < units.end; index++, ring.advance()) {
+            ring.filled()->await(ring.parity);
+            show_to_warpgroup_mmas();
+            each<2>([&](int own) {
+                Unit unit;
+                unit.start(ring.weights() + (own * T::TEAM + member) * R::TILE_BYTES);
+                each<STEPS>([&](int step) { unit.decode(step, a[own][step]); });
+                pin(a[own]), pin(totals[own]);
+                begin_warpgroup_mmas();
+                each<STEPS>([&](int step) { warpgroup_mma<X>(totals[own], a[own][step], ring.x(), 32 * step, true); });
+                // The other tile's have then finished with its registers.
+                await_warpgroup_mmas<1>();
+                if (own == 0 && index > units.first) previous->arrive();
+                if (own == 1 || index > units.first) pin(a[1 - own]);
+            });
+            previous = ring.emptied();
+        }
+        await_warpgroup_mmas<0>();
+        pin(totals);
+        if (units.end > units.first) previous->arrive();
+    }
+
+    // The totals are too small by a factor of L::GAIN. A warp may also multiply stale tiles that an
+    // earlier task left in the slot; those sums are never stored.
+    static INLINE void run(R& ring, Range units, u32 team, u32 member, u32 tiles, typename T::Sums& totals) {
+        if constexpr (T::HALVES == 1) {
+            pipelined(ring, units, member, totals);
+        } else {
+#pragma unroll 1
+            for (u32 unit = units.first; unit < units.end; unit += T::TEAMS, ring.advance()) {
+                ring.filled()->await(ring.parity);
+                if (unit + team < units.end) step(ring, team, member, tiles, totals);
+                ring.emptied()->arrive();
+            }
         }
     }
 };

@@ -21,12 +21,27 @@ INLINE void release_dependents(bool may_write_f32) {
 #endif
 }
 
-// Returns once the kernels before this one have finished. Every block calls it, and touches only frozen
-// memory first.
+// Returns once the kernels before this one have finished. Every block calls it, and before that touches only
+// frozen memory, or else uses `peek`.
 INLINE void await_inputs() {
 #if __CUDA_ARCH__ >= 900
     asm volatile("griddepcontrol.wait;" ::: "memory");
 #endif
+}
+
+// Reads a word that an earlier kernel may still be writing, and leaves no stale copy in L1.
+INLINE u32 peek(const int* at) {
+    u32 value;
+    asm volatile("ld.relaxed.gpu.global.u32 %0, [%1];" : "=r"(value) : "l"(at));
+    return value;
+}
+
+// 1 / (1 + e^−z), to within a few ulps of 1.
+INLINE float logistic(float z) {
+    float power, result;
+    asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(power) : "f"(z * -1.442695041f));
+    asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(result) : "f"(1 + power));
+    return result;
 }
 
 INLINE u8* dynamic_shared() {
@@ -69,6 +84,9 @@ INLINE u32 mask_and_flip(u32 word) {
 // A 1 that the compiler cannot see. It would turn a multiplication by a known power of two into a
 // shift, which runs on the pipe that the masks already keep busy.
 INLINE u32 hidden_one() { return blockDim.y; }
+
+// Whether both 16-bit types have `fma_pairs`.
+constexpr bool HAS_PAIRS = __CUDA_ARCH__ >= 800;
 
 #define PAIR_INSTRUCTIONS(type)                                                                     \
     static INLINE u32 fma_pairs(u32 a, u32 b, u32 c) {                                              \

@@ -29,6 +29,6 @@ __global__ void __launch_bounds__(256) finish(Finishing p) {
                 for (u32 part = 0; part < p.parts[product]; part++) totals[product] += Array<float, 4>::load(first + part * stride, count);
             }
         }
-        p.epilogue.store<X>(row, column, column, count, totals[0], totals[1]);
+        p.epilogue.store<X>(Rows<4, 1>{{row}, {totals[0]}, {totals[1]}}, column, column, count);
     }
 }

@@ -129,7 +129,7 @@ pub(super) fn cycles(problem: &Problem, card: &Card, plan: Plan) -> f64 {
     let first_slot = teams as f64 * (x_bytes + work.tiles.min(tiling.pass() as f64) * unit_bytes);
     let alone =
         if card.overlaps && resident == 1 && problem.mixture.is_none() { 580.0 } else { 0.0 };
-    let starting = alone + 94.0 * tiling.warps() as f64 + 0.9 * first_slot / L2_RATE;
+    let starting = alone + 60.0 * tiling.warps() as f64 + 0.9 * first_slot / L2_RATE;
     let part_bytes = 8 * splits * (1 + usize::from(problem.paired)) * problem.rows * geometry.n;
     let finishing =
         if splits > 1 { FINISH[0] + (part_bytes / card.sms) as f64 / FINISH[1] } else { 0.0 };

@@ -3,8 +3,11 @@
 use super::model;
 use super::plan::{Mixture, Plan, Problem};
 use super::tiling::{Card, ROW_CLASSES, Tiling};
+use crate::layout::Scale;
 
 const MAX_SPLITS: usize = 12;
+/// From this many rows for each expert the largest tiling is the fastest: for plain weights, and for quantized ones.
+const MANY_ROWS: [usize; 2] = [48, 96];
 /// The number of rows that the summation order of batch-invariant products is chosen for.
 const INVARIANT_ROWS: usize = 16;
 /// More teams would leave no room in shared memory for many rows.
@@ -27,11 +30,24 @@ impl Problem {
     }
 
     fn fastest(&self, card: &Card, is_allowed: impl Fn(&Plan) -> bool) -> Option<Plan> {
+        if let Some(largest) = self.largest(card).filter(&is_allowed) {
+            return Some(largest);
+        }
         let timed = self
             .candidates(card)
             .filter(is_allowed)
             .map(|plan| (model::cycles(self, card, plan), plan));
         timed.min_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, plan)| plan)
+    }
+
+    /// The plan for experts with enough rows to fill the largest tiling, and enough tasks to fill the card.
+    fn largest(&self, card: &Card) -> Option<Plan> {
+        let (mixture, tiling) = (self.mixture?, Tiling::largest(card, self.geometry.layout)?);
+        let [used, batches] = mixture.batches(tiling.rows);
+        let tiles = self.geometry.tiles() * (1 + usize::from(self.paired));
+        let many = MANY_ROWS[usize::from(self.geometry.layout.scale != Scale::None)];
+        let is_full = mixture.slots >= many * used && batches * tiles >= card.sms * tiling.pass();
+        is_full.then_some(Plan { tiling, runs: card.sms, splits: 1 })
     }
 
     pub(super) fn candidates(&self, card: &Card) -> impl Iterator<Item = Plan> {

@@ -7,7 +7,7 @@ use ignis_mem::Arch;
 
 use super::experts::{combine, sort};
 use super::plan::{Mixture, Plan, Problem};
-use super::tiling::{Card, ROW_CLASSES};
+use super::tiling::{Card, ROW_CLASSES, Tiling};
 use super::{finish, stage};
 use crate::kernels::{Instance, target};
 use crate::layout::{Code, Geometry, Layout, Scale};
@@ -150,5 +150,23 @@ fn product_kernels_compile_for_every_layout_from_sm_80_on() {
             let spilled = compile(&instance, arch);
             assert!(spilled <= 128, "{} spills {spilled} bytes for {arch}", instance.name);
         }
+    }
+}
+
+#[test]
+fn largest_tiling_starts_with_the_registers_that_its_warps_share_out() {
+    let (arch, card) = cards()[2];
+    for (index, layout) in LAYOUTS.into_iter().enumerate() {
+        let Some(tiling) = Tiling::largest(&card, layout) else { continue };
+        let instance = match index % 2 {
+            0 => tiling.instance::<bf16>(layout, true),
+            _ => tiling.instance::<f16>(layout, true),
+        };
+        let (name, compiled) = (&instance.name, instance.program().compile(target(arch)).unwrap());
+        let resources = compiled.resources(name).unwrap();
+        // With fewer, `grow_registers` would wait for ever.
+        assert_eq!((resources.registers, compiled.log()), (168, ""), "{name}");
+        assert!(tiling.depth >= 3 && resources.spill_stores <= 32, "{name}: {resources}");
+        println!("{name}: {resources}");
     }
 }

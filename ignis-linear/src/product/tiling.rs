@@ -8,6 +8,9 @@ use crate::layout::{Layout, Scale, TILE_ROWS, UNIT_COLUMNS};
 
 /// The numbers of rows that a block can be compiled for.
 pub(super) const ROW_CLASSES: [usize; 6] = [1, 8, 16, 32, 64, 128];
+/// The rows of [`Tiling::largest`]. An expert's rows scatter round their mean, which is often a multiple of 128,
+/// and a few rows too many would cost another pass over its weights.
+const LARGEST_ROWS: usize = 144;
 /// Pairs of (warps that multiply, tiles per warp).
 const ARRANGEMENTS: [(usize, usize); 9] =
     [(16, 1), (16, 2), (12, 1), (12, 2), (8, 1), (8, 2), (8, 4), (4, 1), (4, 2)];
@@ -116,11 +119,33 @@ impl Tiling {
         all
     }
 
+    /// The tiling for experts with many rows, on Hopper. Its warps that copy give registers to those that multiply,
+    /// which even so have none for the sums of minimums.
+    pub(super) fn largest(card: &Card, layout: Layout) -> Option<Self> {
+        let bare = Self {
+            rows: LARGEST_ROWS,
+            tiles: if layout.scale == Scale::None { 2 } else { 1 },
+            team: 8,
+            teams: 1,
+            depth: 0,
+            resident: 1,
+            x_warps: 3,
+            by_warpgroup: true,
+        };
+        (card.has_warpgroups && layout.scale != Scale::WithMinimum)
+            .then(|| Self { depth: bare.most_depth(card, layout), ..bare })
+    }
+
+    /// The ring slots that fit beside a tiling that has none yet.
+    fn most_depth(self, card: &Card, layout: Layout) -> usize {
+        let room = card.shared_for(self.resident).saturating_sub(self.shared_bytes(layout));
+        MAX_DEPTH.min(room / self.slot_bytes(layout))
+    }
+
     /// This tiling with as many ring slots and x-copying warps as fit, or `None` if it does not
     /// fit.
     fn fitted(self, card: &Card, layout: Layout) -> Option<Self> {
-        let room = card.shared_for(self.resident).saturating_sub(self.shared_bytes(layout));
-        let depth = MAX_DEPTH.min(room / self.slot_bytes(layout));
+        let depth = self.most_depth(card, layout);
         let each =
             (1..=(1 + self.rows / 8).min(3)).rev().map(|x_warps| Self { depth, x_warps, ..self });
         each.filter(|_| depth >= 2).find(|it| it.registers(layout) <= it.most_registers())
@@ -145,18 +170,21 @@ impl Tiling {
         32 * (self.warps() + self.x_warps + 1)
     }
 
-    /// The bytes of one ring slot, including its two barriers.
+    /// The bytes of one ring slot, including its two barriers. The largest tiling of plain weights takes half a
+    /// unit at a time, or only two slots would fit.
     fn slot_bytes(self, layout: Layout) -> usize {
-        self.teams * (self.pass() * layout.unit_bytes() + self.rows * 2 * UNIT_COLUMNS) + 16
+        let unit = self.pass() * layout.unit_bytes() + self.rows * 2 * UNIT_COLUMNS;
+        self.teams * if self.rows == LARGEST_ROWS && self.tiles == 2 { unit / 2 } else { unit } + 16
     }
 
     fn sum_row_bytes(self) -> usize {
         self.teams * (self.pass() * TILE_ROWS + 4) * 4
     }
 
-    /// The rows whose sums are added up at one time.
+    /// The rows whose sums are added up at one time. It divides `rows`.
     pub(super) fn sum_rows(self) -> usize {
-        self.rows.min(1 << (SUM_BYTES / self.resident / self.sum_row_bytes()).max(8).ilog2())
+        let fit = (SUM_BYTES / self.resident / self.sum_row_bytes()).max(8);
+        1 << self.rows.trailing_zeros().min(fit.ilog2())
     }
 
     /// The ring, the sums, and each row's routing slot.

@@ -33,8 +33,6 @@ void launch(void (*)(Arguments), const u32* size, const void* given) {
 extern "C" float fmaf(float, float, float) noexcept, fminf(float, float) noexcept, fmaxf(float, float) noexcept,
     fabsf(float) noexcept, rintf(float) noexcept, expf(float) noexcept, logf(float) noexcept, sqrtf(float) noexcept;
 extern "C" double exp(double) noexcept, sqrt(double) noexcept;
-#define __expf expf
-#define __fdividef(a, b) ((a) / (b))
 
 template <class T> T min(T a, T b) { return b < a ? b : a; }
 template <class T> T max(T a, T b) { return a < b ? b : a; }
@@ -52,7 +50,15 @@ inline u32 uniform(u32 value) { return value; }
 template <class T> void pin(T&) {}
 inline void show_to_warpgroup_mmas() {}
 inline void begin_warpgroup_mmas() {}
-inline void await_warpgroup_mmas() {}
+template <int PENDING> void await_warpgroup_mmas() {}
+template <int COUNT> void shrink_registers() {}
+template <int COUNT> void grow_registers() {}
+inline u32 peek(const int* at) { return *at; }
+inline float logistic(float z) { return 1 / (1 + expf(-z)); }
+inline float inverse_of_one_plus_power(float z) { return logistic(-0.69314718f * z); }
+inline u32 __byte_perm(u32 low, u32 high, u32) { return low & 0xffff | high << 16; }
+inline void prefetch_run(const u8*, u32) {}
+constexpr bool HAS_PAIRS = true;
 
 u8* dynamic_shared();
 void sync_threads(int barrier, int threads);

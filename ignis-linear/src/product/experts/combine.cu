@@ -11,6 +11,9 @@ struct Combining {
     u32 tokens, chosen, n, stride;
 };
 
+// The slots whose loads are in flight together.
+constexpr int AT_ONCE = 8;
+
 template <class X>
 __global__ void __launch_bounds__(256) combine(Combining p) {
     release_dependents(p.epilogue.is_f32);
@@ -19,15 +22,23 @@ __global__ void __launch_bounds__(256) combine(Combining p) {
     if (column >= p.n) return;
     for (u32 token = blockIdx.y; token < p.tokens; token += gridDim.y) {
         Array<float, 4> total = {};
-#pragma unroll 8
-        for (u32 choice = 0; choice < p.chosen; choice++) {
-            const u32 slot = token * p.chosen + choice;
-            const auto result = *(const Array<float, 4>*)(p.results + (u64)slot * p.stride + column);
-            const float gate = p.gates[slot];
-            const bool has_expert = p.experts[slot] != NO_EXPERT;
-#pragma unroll
-            for (int i = 0; i < 4; i++) total.at[i] = has_expert ? fmaf(gate, result.at[i], total.at[i]) : total.at[i];
+        for (u32 first = 0; first < p.chosen; first += AT_ONCE) {
+            Array<float, 4> results[AT_ONCE] = {};
+            float gates[AT_ONCE] = {};
+            u32 experts[AT_ONCE];
+            each<AT_ONCE>([&](int index) {
+                const u32 slot = token * p.chosen + first + index;
+                experts[index] = NO_EXPERT;
+                if (first + index >= p.chosen) return;
+                results[index] = *(const Array<float, 4>*)(p.results + (u64)slot * p.stride + column);
+                gates[index] = p.gates[slot], experts[index] = p.experts[slot];
+            });
+            pin(experts), pin(gates);
+            each<AT_ONCE * 4>([&](int at) {
+                float& sum = total.at[at % 4];
+                sum = experts[at / 4] != NO_EXPERT ? fmaf(gates[at / 4], results[at / 4].at[at % 4], sum) : sum;
+            });
         }
-        p.epilogue.store<X>(token, column, 0, count, total, {});
+        p.epilogue.store<X>(Rows<4, 1>{{token}, {total}}, column, 0, count);
     }
 }

@@ -31,6 +31,13 @@ __global__ void __launch_bounds__(T::THREADS, T::RESIDENT) routed(RoutedProduct 
     const u64 rounds = ((u64)totals.batches * passes + gridDim.x - 1) / gridDim.x;
     const u32 runs = max(min((u64)tiles, rounds * gridDim.x / max(totals.batches, 1u)), 1ull);
     const Shares shares = {tiles / runs, tiles % runs};
+    // A down product has the ids of the up product before it, so they can already be guessed.
+    if (const u32 batches = min(totals.batches, BAND);
+        arguments.ids && p.slots_in_row == 1 && threadIdx.x < 32 && blockIdx.x < batches * runs) {
+        const u64 expert = peek(arguments.ids + arguments.first_slot + blockIdx.x % batches);
+        const Range run = shares.at(blockIdx.x / batches);
+        if (expert < arguments.count) prefetch_tiles(p, (expert * tiles + run.first) * p.tile_stride, run.end - run.first, p.tile_stride);
+    }
     await_inputs();
     Block<X, L, T, true>::run(p, [&](auto run_task) {
 #pragma unroll 1
@@ -54,7 +61,7 @@ __global__ void __launch_bounds__(T::THREADS, T::RESIDENT) routed(RoutedProduct 
             if (!has_expert && expert != NO_EXPERT) report(arguments.faults, arguments.first_slot + place, expert);
         }
         for (u32 column = threadIdx.x; column < p.n && !has_expert && !p.epilogue.adds; column += T::THREADS) {
-            p.epilogue.write<X, 1>(p.slot_at(place) * p.epilogue.y_stride + column, 1, {});
+            p.epilogue.write<X>(Rows<1, 1>{{p.slot_at(place)}}, column, 1);
         }
     }
 }

@@ -18,7 +18,7 @@ use crate::product::plan::{Mixture, Plan, Problem};
 use crate::product::planner::Planner;
 use crate::product::stage::{self, Rows, Slots};
 
-/// The most slots in a chunk, which one block sorts.
+/// The most slots in a chunk, which each block of the sort counts.
 const MAX_SLOTS: usize = 1 << 20;
 
 /// A single token's slots skip the sort if there are no more than this.

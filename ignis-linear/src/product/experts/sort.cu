@@ -47,10 +47,11 @@ INLINE u32 group_of(const u64* ends, u32 count, u32 slot) {
     return low;
 }
 
-// One block, with at least a thread for each expert, and 12 bytes of shared memory for each, plus
-// 4.
+// A block has at least a thread for each expert, and 20 bytes of shared memory for each, plus 4. Every block counts
+// all the slots. Scattering them is slower, so the blocks, a power of two of them, take turns at the experts.
 __global__ void __launch_bounds__(1024) sort(Sorting p) {
-    u64* const scanned = (u64*)dynamic_shared();
+    u64* const group_ends = (u64*)dynamic_shared();
+    u64* const scanned = group_ends + p.count;
     u32* const counters = (u32*)(scanned + p.count);
     const u32 own = threadIdx.x;
     release_dependents(false);
@@ -62,7 +63,7 @@ __global__ void __launch_bounds__(1024) sort(Sorting p) {
         // A group that ends before an earlier one is empty.
         const int end = own < p.count ? p.ends[own] : 0, before = own > 0 && own < p.count ? p.ends[own - 1] : 0;
         if (end < max(before, 0) || end > (int)p.all_slots) report(p.faults + 1, own, end);
-        scan(scanned, p.count, max(end, 0), [](u64 a, u64 b) { return max(a, b); });
+        scan(group_ends, p.count, max(end, 0), [](u64 a, u64 b) { return max(a, b); });
     }
     // A thread takes several slots at a time, so that their loads overlap.
     u32 held[HELD];
@@ -72,16 +73,19 @@ __global__ void __launch_bounds__(1024) sort(Sorting p) {
             if (const u32 slot = first + turn * blockDim.x; slot < p.slots) work(slot, held[turn]);
         }
     };
-    for (u32 first = own; first < p.slots; first += HELD * blockDim.x) {
+    const auto find_experts = [&](u32 first) {
         if (p.ids) each_held(first, [&](u32 slot, u32& expert) { expert = p.ids[p.first_slot + slot]; });
+        if (p.ends) each_held(first, [&](u32 slot, u32& expert) { expert = group_of(group_ends, p.count, p.first_slot + slot); });
+    };
+    for (u32 first = own; first < p.slots; first += HELD * blockDim.x) {
+        find_experts(first);
         each_held(first, [&](u32 slot, u32& expert) {
-            if (p.ends) expert = group_of(scanned, p.count, p.first_slot + slot);
             if (expert < p.count) {
                 atomicAdd(counters + expert, 1u);
             } else if (p.ids && expert != NO_EXPERT) {
                 report(p.faults, p.first_slot + slot, expert);
             }
-            p.experts[slot] = expert < p.count ? expert : NO_EXPERT;
+            if (blockIdx.x == 0) p.experts[slot] = expert < p.count ? expert : NO_EXPERT;
         });
     }
     __syncthreads();
@@ -90,14 +94,20 @@ __global__ void __launch_bounds__(1024) sort(Sorting p) {
     const u64 ends = scan(scanned, p.count, (u64)batches << 32 | slots, [](u64 a, u64 b) { return a + b; });
     const u32 start = (u32)ends - slots, first_batch = (ends >> 32) - batches;
     if (own < p.count) counters[own] = start;
-    if (own == p.count - 1) counters[p.count] = ends, *p.totals = {(u32)(ends >> 32), (u32)ends};
-    for (u32 batch = 0, done = 0; batch < batches; batch++, done += p.batch_rows) {
-        p.batches[first_batch + batch] = {own, start + done, min(slots - done, p.batch_rows)};
+    if (own == p.count - 1) counters[p.count] = ends;
+    if (own == p.count - 1 && blockIdx.x == 0) *p.totals = {(u32)(ends >> 32), (u32)ends};
+    for (u32 batch = blockIdx.x; batch < batches; batch += gridDim.x) {
+        p.batches[first_batch + batch] = {own, start + batch * p.batch_rows, min(slots - batch * p.batch_rows, p.batch_rows)};
     }
     __syncthreads();
     for (u32 first = own; first < p.slots; first += HELD * blockDim.x) {
-        if (p.slots > HELD * blockDim.x) each_held(first, [&](u32 slot, u32& expert) { expert = p.experts[slot]; });
-        each_held(first, [&](u32 slot, u32& expert) { expert = atomicAdd(counters + min(expert, p.count), 1u); });
-        each_held(first, [&](u32 slot, u32& place) { p.sorted[place] = slot; });
+        if (p.slots > HELD * blockDim.x) find_experts(first);
+        each_held(first, [&](u32 slot, u32& expert) {
+            const u32 counter = min(expert, p.count);
+            expert = (counter & gridDim.x - 1) == blockIdx.x ? atomicAdd(counters + counter, 1u) : ~0u;
+        });
+        each_held(first, [&](u32 slot, u32& place) {
+            if (place < p.slots) p.sorted[place] = slot;
+        });
     }
 }

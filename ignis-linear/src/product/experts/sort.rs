@@ -61,7 +61,8 @@ pub(crate) fn instance() -> Instance {
 pub(super) unsafe fn launch(op: &mut Op<'_>, kernel: &Kernel, arguments: Arguments) -> Result<()> {
     let count = arguments.count as usize;
     let threads = count.max(arguments.slots.min(1024) as usize).next_multiple_of(32);
-    let config = LaunchConfig::new(1, narrow(threads)).shared_memory(12 * count + 4);
+    let blocks = (arguments.slots / 1024).next_power_of_two().min(16);
+    let config = LaunchConfig::new(blocks, narrow(threads)).shared_memory(20 * count + 4);
     // SAFETY: the caller's promise.
     unsafe { kernel.launch(op, config, arguments) }
 }
