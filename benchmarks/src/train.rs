@@ -6,7 +6,7 @@ use ignis::prelude::*;
 
 use crate::peers;
 use crate::table::{Table, figure, ratio};
-use crate::timing::replayed;
+use crate::timing::{median, replayed};
 
 /// 8 sequences of 1,024.
 const TOKENS: usize = 8192;
@@ -103,7 +103,11 @@ fn block(blas: &Blas) -> Result<f64> {
 fn moves(blas: &Blas) -> Result<()> {
     let (stream, source) = (blas.stream(), random(blas.stream(), SIDE, SIDE, 1.0)?);
     let (mut narrow, mut wide) = (source.try_clone()?, Matrix::<f32>::zeroed(stream, SIDE, SIDE)?);
-    let copy = replayed(stream, CALLS, |_| Ok(narrow.as_device_slice_mut().copy_from(&source)?))?;
+    // Not in a graph, where a copy is a third slower.
+    let mut copies =
+        || (0..CALLS).try_for_each(|_| narrow.as_device_slice_mut().copy_from(&source));
+    let times = (0..9).map(|_| Ok(stream.time(&mut copies)?.as_secs_f64() * 1e6 / CALLS as f64));
+    let copy = median(times.collect::<Result<_>>()?);
     let rates = [
         ("copy of bf16", (4 * SIDE * SIDE) as f64 / copy / 1e6),
         ("bf16 to f32", rate(blas, source.as_mat(), &mut wide)?),

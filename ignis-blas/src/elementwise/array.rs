@@ -24,7 +24,7 @@ pub(crate) enum Kind {
 pub(crate) struct Array {
     pub(crate) start: usize,
     pub(super) kind: Kind,
-    size: usize,
+    pub(super) size: usize,
     /// The byte strides between matrices, rows and columns.
     pub(super) steps: [isize; 3],
 }

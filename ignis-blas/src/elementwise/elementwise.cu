@@ -62,15 +62,15 @@ INLINE int up_to_8(i64 count) { return count < 0 ? 0 : count > 8 ? 8 : count; }
 
 // GELU's tanh form is x times this logistic function of a cubic.
 constexpr double LINEAR = 1.5957691216057308, CUBIC = 0.044715 * LINEAR;
-INLINE float gate(float x) { return __fdividef(1, 1 + __expf(-x * ((float)LINEAR + (float)CUBIC * x * x))); }
+constexpr double LOG2_E = 1.4426950408889634;
+INLINE float gate(float x) { return inverse_of_one_plus_power(x * (float(-LOG2_E * LINEAR) + float(-LOG2_E * CUBIC) * x * x)); }
 INLINE double gate(double x) { return 1 / (1 + exp(-x * (LINEAR + CUBIC * x * x))); }
 
 template <class Real>
 INLINE Real gelu_slope(Real x) {
-    // The slope is 0 or 1 beyond these, and the square could overflow.
-    x = x < -30 ? -30 : x > 30 ? 30 : x;
-    const Real open = gate(x);
-    return open + x * open * (1 - open) * ((Real)LINEAR + (Real)(3 * CUBIC) * x * x);
+    const Real open = gate(x), opening = open - open * open;
+    // Where the gate has stopped moving, the cube could overflow.
+    return opening == 0 ? open : open + opening * (x * ((Real)LINEAR + (Real)(3 * CUBIC) * x * x));
 }
 
 template <class Real>
@@ -107,7 +107,7 @@ struct Thread {
     }
 
     template <bool WHOLE, int N = WHOLE ? DEPTH : 1>
-    INLINE void apply(const float* turned, i64 batch, i64 first_row, i64 col, int first_pass) {
+    INLINE void apply(const float* turned, i64 batch, i64 first_row, i64 col, int first_pass, bool is_tile_whole = false) {
         Eight from[N], addend[N], input[N];
         int counts[N];
 #pragma unroll
@@ -149,7 +149,11 @@ struct Thread {
             }
             const i64 row = first_row + own;
             if (s.saved()) saved.store<WHOLE>(s.saved(), a.saved.at(batch, row, col), a.saved.col_step, counts[pass]);
-            if (s.to()) to.store<WHOLE>(s.to(), a.to.at(batch, row, col), a.to.col_step, counts[pass]);
+            if (s.to() == SINGLE && is_tile_whole) {
+                to.store_in_pairs(a.to.at(batch, row, col));
+            } else if (s.to()) {
+                to.store<WHOLE>(s.to(), a.to.at(batch, row, col), a.to.col_step, counts[pass]);
+            }
         }
     }
 
@@ -176,7 +180,8 @@ struct Thread {
         __shared__ float turned[ROWS * COLS];
         factor = a.device_factor ? *a.device_factor : a.factor;
         const i64 first_col = (i64)blockIdx.x * COLS, tiles = (a.rows + ROWS - 1) / ROWS;
-        for (i64 tile = blockIdx.y; tile < a.batches * tiles; tile += gridDim.y) {
+        // Backwards, since L2 still holds the last rows of a product.
+        for (i64 tile = a.batches * tiles - 1 - blockIdx.y; tile >= 0; tile -= gridDim.y) {
             const i64 batch = a.batches > 1 ? tile / tiles : 0, first_row = (tile - batch * tiles) * ROWS;
             const i64 whole_rows = a.last_cols < a.cols ? a.rows - 1 : a.rows, col = first_col + own_col();
             if (s.turns()) {
@@ -188,7 +193,7 @@ struct Thread {
                 __syncthreads();
             }
             const bool is_whole = a.is_vectorised && first_row + own_row(DEPTH - 1) < whole_rows && col + 8 <= a.cols;
-            if (is_whole) apply<true>(turned, batch, first_row, col, 0);
+            if (is_whole) apply<true>(turned, batch, first_row, col, 0, first_row + ROWS <= whole_rows && first_col + COLS <= a.cols);
 #pragma unroll 1
             for (int pass = 0; pass < DEPTH && !is_whole; pass++) apply<false>(turned, batch, first_row, col, pass);
         }
@@ -197,7 +202,7 @@ struct Thread {
     }
 };
 
-extern "C" __global__ void __launch_bounds__(THREADS) elementwise(const Arguments arguments) {
+extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT) elementwise(const Arguments arguments) {
     const Settings settings = {arguments.settings};
     await_inputs();
     if (settings.is_double()) {

@@ -1,6 +1,14 @@
-// The instructions that convert the 16-bit floats. Both round to the nearest, and ties to even.
+// The inline assembly of `elementwise.cu`. Both 16-bit floats round to the nearest, and ties to even.
 #pragma once
 #include "common.cuh"
+
+// 1 / (1 + 2^z), to within a few ulps of 1.
+INLINE float inverse_of_one_plus_power(float z) {
+    float power, result;
+    asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(power) : "f"(z));
+    asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(result) : "f"(1 + power));
+    return result;
+}
 
 struct F16 {
     static INLINE float widen(u16 bits) {

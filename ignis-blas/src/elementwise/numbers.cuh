@@ -68,10 +68,10 @@ struct Eight {
         return word[at / 4] >> at % 4 * 8 & ~0u >> 32 - 8 * bytes;
     }
 
-    // The element's bits must be 0 beforehand.
+    // The elements are set in order, and their bits must be 0 beforehand.
     INLINE void set(Kind kind, int index, u64 bits) {
         const int bytes = bytes_of(kind), at = index * bytes;
-        word[at / 4] |= (u32)bits << at % 4 * 8;
+        word[at / 4] = bytes == 2 && index % 2 ? __byte_perm(word[at / 4], bits, 0x5410) : word[at / 4] | (u32)bits << at % 4 * 8;
         if (bytes == 8) word[at / 4 + 1] = bits >> 32;
     }
 
@@ -105,6 +105,18 @@ struct Eight {
             eight.set(kind, i, bytes == 1 ? *(const unsigned char*)at : bytes == 2 ? *(const u16*)at : bytes == 4 ? *(const u32*)at : *(const u64*)at);
         }
         return eight;
+    }
+
+    // Stores f32. A whole warp calls this, and lane 2i + 1 has the eight after lane 2i's. The two swap halves, so that
+    // each instruction writes whole sectors of 32 bytes, which is nearly half as fast again.
+    INLINE void store_in_pairs(char* to) {
+        const bool is_odd = threadIdx.x % 2;
+#pragma unroll
+        for (int i = 0; i < 4; i++) {
+            const u32 other = __float_as_uint(__shfl_xor_sync(~0u, __uint_as_float(is_odd ? word[i] : word[4 + i]), 1));
+            word[i] = is_odd ? other : word[i], word[4 + i] = is_odd ? word[4 + i] : other;
+        }
+        store_words<4>(0, to - 16 * is_odd), store_words<4>(4, to + 16 * !is_odd);
     }
 
     template <bool WHOLE>

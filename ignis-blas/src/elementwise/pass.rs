@@ -151,12 +151,25 @@ impl Pass {
         fields.chain(flags.map(usize::from)).rev().fold(0, |bits, field| bits << 4 | field)
     }
 
+    /// The blocks that should fit on a multiprocessor. Three or four are up to a fifth faster than the compiler's choice, but
+    /// leave registers only for narrow inputs.
+    fn resident(&self) -> usize {
+        let inputs = [Some(self.from), self.addend, self.derivative.map(|it| it.1)];
+        let bytes: usize = inputs.into_iter().flatten().map(|array| array.size).sum();
+        match bytes {
+            _ if bytes > 4 || self.is_double() => 1,
+            _ if bytes > self.from.size => 3,
+            _ => 4,
+        }
+    }
+
     fn source(&self) -> Source {
         const HEADERS: &[(&str, &str)] = &[
             ("halves.cuh", include_str!("halves.cuh")),
             ("numbers.cuh", include_str!("numbers.cuh")),
         ];
-        let defines = vec![("SETTINGS", self.merged().0.settings())];
+        let (pass, _) = self.merged();
+        let defines = vec![("SETTINGS", pass.settings()), ("RESIDENT", pass.resident())];
         Source {
             name: "elementwise",
             text: include_str!("elementwise.cu"),
