@@ -140,6 +140,7 @@ fn row_of_large_f16_quantized_layers_has_the_same_bits_beside_any_others() {
 #[test]
 #[ignore = "needs a CUDA device"]
 fn busy_experts_of_quantized_layers_equal_idle_ones() {
-    busy_experts::check(Format::Bf16, bf16::from_f32);
-    busy_experts::check(Format::F16, f16::from_f32);
+    busy_experts::check(Format::Bf16, bf16::from_f32, false);
+    busy_experts::check(Format::F16, f16::from_f32, false);
+    busy_experts::check(Format::Bf16, bf16::from_f32, true);
 }

@@ -9,9 +9,11 @@ const TOKENS: usize = 1500;
 const CHOSEN: usize = 2;
 const N: usize = 2050;
 
-pub fn check<X: Input<f32>>(plain: Format, round: fn(f32) -> X) {
+/// If `is_invariant`, they must be equal.
+pub fn check<X: Input<f32>>(plain: Format, round: fn(f32) -> X, is_invariant: bool) {
     let stream = Stream::new(Device::new(0).unwrap()).unwrap();
-    let (linear, mut random) = (Linear::new(&stream).unwrap(), fastrand::Rng::with_seed(9));
+    let (mut linear, mut random) = (Linear::new(&stream).unwrap(), fastrand::Rng::with_seed(9));
+    linear.set_batch_invariant(is_invariant);
     let floats: Vec<_> = (0..100_003).map(|_| 2.0 * random.f32() - 1.0).collect();
     let values: Vec<X> = floats.iter().copied().map(round).collect();
     let values = DeviceBuffer::from_host(&stream, &values.repeat(50)).unwrap();
@@ -23,9 +25,11 @@ pub fn check<X: Input<f32>>(plain: Format, round: fn(f32) -> X) {
     // With the top two bits of each byte clear, they are finite as scales.
     let blocks: Vec<u8> = (0..5 << 20).map(|_| random.u8(..64)).collect();
 
+    // A batch-invariant product has that tiling only if its teams of warps do not share k.
+    let k = if is_invariant { 104 } else { 424 };
     let pack = |format: Option<Format>, start: usize| match format {
         Some(format) => {
-            let dense = MatRef::new(values.slice(start..).unwrap(), EXPERTS * N, 424).unwrap();
+            let dense = MatRef::new(values.slice(start..).unwrap(), EXPERTS * N, k).unwrap();
             Weights::quantize_experts(&stream, dense, EXPERTS, format).unwrap()
         }
         None => {
@@ -60,7 +64,8 @@ pub fn check<X: Input<f32>>(plain: Format, round: fn(f32) -> X) {
             let [got, expected] = [TOKENS, 20].map(|step| run(is_up, step).unwrap());
             for (row, (got, expected)) in got.chunks(N).zip(expected.chunks(N)).enumerate() {
                 let largest = expected.iter().fold(0.0f32, |most, it| it.abs().max(most));
-                let is_near = |(a, b): (&f32, &f32)| (a - b).abs() <= 1e-5 * largest;
+                let slack = if is_invariant { 0.0 } else { 1e-5 * largest };
+                let is_near = |(a, b): (&f32, &f32)| (a - b).abs() <= slack;
                 assert!(got.iter().zip(expected).all(is_near), "row {row} of {weights:?}, {is_up}");
             }
         }

@@ -170,3 +170,16 @@ fn largest_tiling_starts_with_the_registers_that_its_warps_share_out() {
         println!("{name}: {resources}");
     }
 }
+
+/// The differential test's busy experts rely on this.
+#[test]
+fn busy_experts_get_the_largest_tiling_even_if_batch_invariant() {
+    let mixture = Some(Mixture { experts: 5, slots: 4096 });
+    for (layout, invariant) in
+        [(INT4, false), (INT4, true), (LAYOUTS[8], false), (LAYOUTS[8], true)]
+    {
+        let dense = problem(layout, [128, 2050, if invariant { 104 } else { 424 }]);
+        let busy = Problem { mixture, invariant, paired: true, most_splits: 1, ..dense };
+        assert_eq!(busy.plan(&cards()[2].1).unwrap().tiling.rows, 144, "{busy:?}");
+    }
+}

@@ -36,7 +36,7 @@ fn workspace_size(routine: Routine) -> usize {
 }
 
 /// The bytes that a routine needs beyond [`workspace_size`]. `tbmv` copies x to its workspace, and fails
-/// if there is no room. Only a band's x can be that long.
+/// if there is no room. Only a band's x can be that long. NVIDIA gives no size for `tbsv`, so it gets the same.
 fn further_workspace(routine: Routine, operands: &[RawOperand<'_>], kind: Type) -> usize {
     let Routine::Trv(_) = routine else { return 0 };
     let bytes = operands[0].shape.rows * kind.size();
