@@ -74,8 +74,13 @@ impl<'a> Link<'a> {
         }
         let logs: Vec<_> =
             programs.iter().map(Compiled::log).filter(|log| !log.is_empty()).collect();
+        // nvJitLink refuses to optimise if no input holds IR.
+        let may_hold_ir = |input: &Input<'_>| {
+            ![Type::NVJITLINK_INPUT_CUBIN, Type::NVJITLINK_INPUT_PTX].contains(&input.kind)
+        };
+        let is_ir = |input: &Input<'_>| input.kind == Type::NVJITLINK_INPUT_LTOIR;
         Ok(Self {
-            lto: lto || inputs.iter().any(|input| input.kind == Type::NVJITLINK_INPUT_LTOIR),
+            lto: lto && inputs.iter().any(may_hold_ir) || inputs.iter().any(is_ir),
             inputs,
             options: options.collect::<Result<_>>()?,
             kernels,
@@ -120,7 +125,7 @@ impl<'a> Link<'a> {
         let (mut lto, mut watches) = (self.lto, Vec::new());
         let mut linked = self.attempt(lto, None);
         if linked.as_ref().is_err_and(|failure| failure.log.contains("NO_MODULE_IN_PROGRAM")) {
-            // None of the binaries holds IR.
+            // None of the archives or objects holds IR.
             lto = false;
             linked = self.attempt(lto, None);
         }
@@ -214,7 +219,11 @@ impl<'a> Link<'a> {
         runtime: Option<&Input<'_>>,
     ) -> Result<(Vec<u8>, String), LinkFailure> {
         let options = [&self.options[..], &Vec::from_iter(lto.then(|| c"-lto".into()))].concat();
-        let (mut session, created) = Session::new(&options);
+        // With a driver, nvJitLink keeps its steps in the driver's cache, and a hit repeats none of the
+        // messages that are read below. nvJitLink 12.4 does not know the option.
+        let uncached = Session::new(&[&options[..], &[c"-no-cache".into()]].concat());
+        let uncached = Some(uncached).filter(|(_, created)| created.is_ok());
+        let (mut session, created) = uncached.unwrap_or_else(|| Session::new(&options));
         created.map_err(|code| {
             failure(format!("nvJitLink refused its options ({}): {}", code.0, session.log()))
         })?;

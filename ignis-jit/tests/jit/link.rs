@@ -73,7 +73,7 @@ fn cubins_and_ptx_as_people_save_it_link_with_programs() {
                 "_Z1ff"
             ));
         }
-        assert!(with_bytes(linker(true, []), &bytes).link(HOPPER).is_ok());
+        with_bytes(linker(true, []), &bytes).link(HOPPER).unwrap();
     }
 }
 
@@ -94,7 +94,8 @@ fn programs_options_reach_the_optimised_code() {
 #[test]
 fn unresolved_symbol_is_named() {
     let variable = "extern __device__ int far; extern __shared__ int near[]; __global__ void k() { far = near[0]; }";
-    for lto in [false, true] {
+    // With a driver, the second link with LTO could hit in the driver's cache.
+    for lto in [false, true, true] {
         assert_eq!(failure(linker(lto, [map()])).unresolved, ["f(float)"]);
         let failure = failure(linker(lto, [Program::new(variable)]));
         assert!(
