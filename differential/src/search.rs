@@ -36,6 +36,8 @@ pub enum Search {
     Routines,
     /// Casts, 16-bit routines, products with extras or scales, and nested batches.
     Training,
+    /// The casts and 16-bit routines alone, which call no product.
+    Elements,
     /// Quantized weights and their products.
     Layers,
 }
@@ -52,12 +54,13 @@ impl Search {
     fn run(self, tester: &Tester, mut dice: Dice) -> Result<Verdict, Failure> {
         let is_routine = dice.chance(1, 3) && self == Self::All || self == Self::Routines;
         let is_layer = self == Self::Layers || self == Self::All && dice.chance(1, 64);
-        let is_training = self == Self::Training || self == Self::All && dice.chance(1, 16);
+        let is_training = matches!(self, Self::Training | Self::Elements)
+            || self == Self::All && dice.chance(1, 16);
         let (outcome, case): (_, Box<dyn fmt::Debug>) = if is_layer {
             let case = layers::Case::draw(&mut dice, tester.limits);
             (layers::check(&case, tester), Box::new(case))
         } else if is_training {
-            let case = training::Case::draw(&mut dice, tester.limits);
+            let case = training::Case::draw(&mut dice, tester.limits, self == Self::Elements);
             (training::check(&case, tester), Box::new(case))
         } else if is_routine {
             let case = routines::Case::draw(&mut dice, tester.limits);

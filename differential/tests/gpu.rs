@@ -95,6 +95,13 @@ fn random_training_calls_equal_their_definitions() {
     check(Search::Training, 0..600, 8, Limits::default());
 }
 
+/// For racecheck, under which some of cuBLAS's own kernels fault.
+#[test]
+#[ignore = "needs a CUDA device"]
+fn random_casts_and_16_bit_routines_equal_their_definitions() {
+    check(Search::Elements, 600..700, 4, Limits::default());
+}
+
 #[test]
 #[ignore = "needs a CUDA device"]
 fn training_calls_refuse_bad_input() {

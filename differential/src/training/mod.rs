@@ -22,8 +22,8 @@ pub enum Case {
 }
 
 impl Case {
-    pub fn draw(dice: &mut Dice, limits: Limits) -> Self {
-        match dice.below(if limits.wide.is_some() { 5 } else { 10 }) {
+    pub fn draw(dice: &mut Dice, limits: Limits, only_elements: bool) -> Self {
+        match dice.below(if only_elements || limits.wide.is_some() { 5 } else { 10 }) {
             0..=2 => Self::Cast(elements::Cast::draw(dice, limits)),
             3 | 4 => Self::Vectors(elements::Vectors::draw(dice, limits)),
             5..=7 => Self::Fused(fused::Fused::draw(dice, limits).into()),
