@@ -40,8 +40,9 @@ mod training;
 use std::sync::Arc;
 use std::time::Duration;
 
-use ignis::mem::Device;
+use ignis::blas::Blas;
 use ignis::mem::resource::{self, CudaResource};
+use ignis::mem::{Device, DeviceBuffer, Stream};
 use ignis_differential::{Limits, Search, Tester, Verdict};
 use ignis_testkit::Simulation;
 
@@ -165,4 +166,19 @@ fn planted_fault_is_found_and_shrunk() {
     // Before cuBLAS 12.8.4 ignis adds the bias of a single row or column itself, so the least is 2 × 2.
     let is_least = ["1x1", "2x1"].iter().any(|size| shrunk.contains(&format!("Some(F32 {size} ")));
     assert!(is_least && shrunk.contains("c: None"), "{shrunk}");
+}
+
+#[test]
+fn handle_that_keeps_a_part_of_its_workspace_is_replaced() {
+    let (_simulation, _tester) = (Simulation::start(), tester(None));
+    let stream = Stream::new(Device::new(0).unwrap()).unwrap();
+    let (blas, mut x) =
+        (Blas::new(&stream).unwrap(), DeviceBuffer::from_host(&stream, &[1.0f32]).unwrap());
+    for expected in [2.0, 4.0, 8.0] {
+        blas.scal(2.0, &mut x).unwrap();
+        assert_eq!(x.to_vec().unwrap(), [expected]);
+        cublas::spoil_last_handle();
+    }
+    drop(blas);
+    Blas::new(&stream).unwrap().scal(2.0, &mut x).unwrap();
 }

@@ -12,6 +12,7 @@ use ignis_mem::Arch;
 
 use crate::base::element::Type;
 use crate::base::epilogue::{Activation, Epilogue};
+use crate::base::error::Status;
 use crate::matrix::shape::Shape;
 use crate::problem::operand::{Operand, alignment_class};
 use crate::problem::parts::{Axis, Cut};
@@ -282,6 +283,14 @@ impl Errata {
     /// a grid's second and third dimensions can count. This is a precaution: before CUDA 12.1 that function
     /// was reported to fail past 65,535 blocks of right-hand sides.
     pub(super) const MAX_BATCHED: usize = 1 << 15;
+
+    /// Whether `trsmBatched` keeps a part of its workspace when this matrix is on ignis's left, and so on
+    /// cuBLAS's right. The handle then refuses any other workspace for good, with [`Errata::SPOILT_HANDLE`].
+    pub(super) fn leaks_in_batched_trsm(a: Shape) -> bool {
+        a.transposed && a.rows > 64
+    }
+
+    pub(super) const SPOILT_HANDLE: Status = Status::CUBLAS_STATUS_INTERNAL_ERROR;
 
     /// A guard to hold during each call of either library. On Hopper before cuBLAS 12.5.3, the host
     /// code of `symm` and `hemm` races with that of other threads' products (NVIDIA's bug 4403010).

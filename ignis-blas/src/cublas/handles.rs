@@ -1,15 +1,16 @@
 //! The libraries' handles. None is ever destroyed: that waits for the whole device, which would be a
 //! hidden wait in a destructor, and would ruin any other thread's capture.
 
+use std::cell::Cell;
 use std::ptr;
 use std::sync::Mutex;
 
-use cublas_sys::{cublasCreate_v2, cublasHandle_t};
+use cublas_sys::{cublasCreate_v2, cublasHandle_t, cublasSetStream_v2, cublasSetWorkspace_v2};
 use cublaslt_sys::{cublasLtCreate, cublasLtHandle_t};
-use ignis_mem::Device;
+use ignis_mem::{Device, Op};
 
 use super::errata::Errata;
-use crate::base::error::{Result, cublas};
+use crate::base::error::{Error, Result, cublas};
 use crate::base::lock::lock;
 
 /// cuBLASLt on one device: the handle that all threads share, and the faults that apply there.
@@ -42,7 +43,7 @@ impl Library {
 
 /// A cuBLAS handle that one [`Blas`](crate::Blas) uses exclusively. It keeps the settings of its
 /// previous use, so each use must set its own. Dropping it returns it to a pool.
-pub(crate) struct RoutineHandle(Pooled);
+pub(crate) struct RoutineHandle(Cell<Pooled>);
 
 #[derive(Clone, Copy)]
 struct Pooled {
@@ -55,27 +56,56 @@ unsafe impl Send for Pooled {}
 
 static FREE: Mutex<Vec<Pooled>> = Mutex::new(Vec::new());
 
-impl RoutineHandle {
-    pub(crate) fn take(device: Device) -> Result<Self> {
-        let mut free = lock(&FREE);
-        if let Some(index) = free.iter().position(|entry| entry.device == device) {
-            return Ok(Self(free.swap_remove(index)));
-        }
-        drop(free);
+impl Pooled {
+    fn new(device: Device) -> Result<Self> {
         let mut raw = ptr::null_mut();
         // SAFETY: `raw` outlives the call.
         device.with_current(|| Ok(unsafe { cublas!(cublasCreate_v2(&mut raw)) }))??;
-        Ok(Self(Pooled { raw, device }))
+        Ok(Self { raw, device })
+    }
+}
+
+impl RoutineHandle {
+    pub(crate) fn take(device: Device) -> Result<Self> {
+        let mut free = lock(&FREE);
+        let found = free.iter().position(|entry| entry.device == device);
+        let found = found.map(|index| free.swap_remove(index));
+        drop(free);
+        Ok(Self(Cell::new(found.map_or_else(|| Pooled::new(device), Ok)?)))
     }
 
-    pub(crate) fn raw(&self) -> cublasHandle_t {
-        self.0.raw
+    /// Gives the handle, set to the stream of `op` and to this workspace. One that an earlier call has spoilt
+    /// is abandoned for a new one.
+    ///
+    /// # Safety
+    /// The stream is on the handle's device. `op` has admitted the workspace, which has that size and no other
+    /// user meanwhile.
+    pub(crate) unsafe fn bind(
+        &self,
+        op: &Op<'_>,
+        workspace: *mut u8,
+        size: usize,
+    ) -> Result<cublasHandle_t> {
+        let bind = || {
+            let raw = self.0.get().raw;
+            // SAFETY: the caller's promise, and the handle has no other user.
+            unsafe { cublas!(cublasSetStream_v2(raw, op.raw_stream())) }?;
+            // SAFETY: as above.
+            unsafe { cublas!(cublasSetWorkspace_v2(raw, workspace.cast(), size)) }.map(|()| raw)
+        };
+        match bind() {
+            Err(Error::Cublas { status: Errata::SPOILT_HANDLE, .. }) => {
+                self.0.set(Pooled::new(self.0.get().device)?);
+                bind()
+            }
+            bound => bound,
+        }
     }
 }
 
 impl Drop for RoutineHandle {
     fn drop(&mut self) {
-        lock(&FREE).push(self.0);
+        lock(&FREE).push(self.0.get());
     }
 }
 

@@ -59,6 +59,7 @@ typed! { call, flag;
     [F32 cublasStrsmBatched_64, F64 cublasDtrsmBatched_64, C32 cublasCtrsmBatched_64, C64 cublasZtrsmBatched_64]
     (side: u32, fill: u32, op: u32, diagonal: u32, m: usize, n: usize, alpha: usize, a: *const usize, lda: usize, b: *const usize, ldb: usize, count: usize) {
         require((1..1 << 16).contains(&count), "a batch is empty, or too large for a grid");
+        require(side == 0 || op == 0 || n <= 64, "trsmBatched would keep a part of its workspace");
         let [a, b] = [a, b].map(|list| {
             claim(call.stream, list.addr(), count * size_of::<usize>());
             // SAFETY: it was claimed.

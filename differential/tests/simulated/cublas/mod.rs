@@ -5,7 +5,7 @@
 
 #![allow(clippy::too_many_arguments, reason = "they are cuBLAS's")]
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 
 use ignis_differential::{Type, Value};
 
@@ -16,6 +16,14 @@ use crate::memory::{Grid, claim, is_on_the_stack, product, require, scaled};
 thread_local! {
     /// The pointer mode of the handle that this thread used last.
     static SCALARS_ARE_ON_DEVICE: Cell<bool> = const { Cell::new(false) };
+    /// The handle that this thread used last.
+    static HANDLE: Cell<usize> = const { Cell::new(0) };
+    /// The handles that have kept a part of a workspace, and so refuse another.
+    static SPOILT: RefCell<Vec<usize>> = const { RefCell::new(Vec::new()) };
+}
+
+pub fn spoil_last_handle() {
+    SPOILT.with_borrow_mut(|spoilt| spoilt.push(HANDLE.get()));
 }
 
 /// A handle, and the element type of the function that it was passed to.
@@ -138,6 +146,10 @@ stand_ins! {
     }
 
     fn cublasSetWorkspace_v2(stream: &usize, start: usize, bytes: usize) {
+        HANDLE.set(std::ptr::from_ref(stream).addr());
+        if SPOILT.with_borrow(|spoilt| spoilt.contains(&HANDLE.get())) {
+            return ignis::blas::Status::CUBLAS_STATUS_INTERNAL_ERROR.0;
+        }
         claim(*stream, start, bytes);
     }
 

@@ -2,10 +2,7 @@
 
 use std::ptr;
 
-use cublas_sys::{
-    cublasAtomicsMode_t, cublasMath_t, cublasSetAtomicsMode, cublasSetMathMode, cublasSetStream_v2,
-    cublasSetWorkspace_v2,
-};
+use cublas_sys::{cublasAtomicsMode_t, cublasMath_t, cublasSetAtomicsMode, cublasSetMathMode};
 
 use super::own_kernels::{INDEX_FROM_ZERO, LIST_ADDRESSES, list_addresses};
 use super::raw::{RawOperand, RawScalar, are_on_device};
@@ -73,10 +70,10 @@ impl Blas {
             return self.routine(kind, Routine::Trm(side, form), values, operands);
         }
         let handle = match self.handle.get() {
-            Some(handle) => handle.raw(),
+            Some(handle) => handle,
             None => {
                 let handle = RoutineHandle::take(context.stream.device())?;
-                self.handle.get_or_init(|| handle).raw()
+                self.handle.get_or_init(|| handle)
             }
         };
         let from_zero = (on_device && matches!(routine, Routine::Vector(Function::Iamax)))
@@ -139,12 +136,10 @@ impl Blas {
             let stream = op.raw_stream();
             let atomics = cublasAtomicsMode_t::CUBLAS_ATOMICS_NOT_ALLOWED;
 
-            // SAFETY: only this `Blas` uses the handle, which belongs to the stream's device.
-            unsafe { cublas!(cublasSetStream_v2(handle, stream)) }?;
-            // SAFETY: as above; the workspace has that size, and the stream's gate excludes its
-            // other users.
-            unsafe { cublas!(cublasSetWorkspace_v2(handle, workspace.cast(), size)) }?;
-            // SAFETY: as above.
+            // SAFETY: the handle was taken for the stream's device. The workspace has that size, and the
+            // stream's gate excludes its other users.
+            let handle = unsafe { handle.bind(op, workspace, size) }?;
+            // SAFETY: only this `Blas` uses the handle.
             unsafe { cublas!(cublasSetMathMode(handle, math)) }?;
             // SAFETY: as above.
             unsafe { cublas!(cublasSetAtomicsMode(handle, atomics)) }?;

@@ -6,6 +6,7 @@ use super::direct::trm;
 use super::routine::{Routine, Task};
 use crate::base::element::Type;
 use crate::base::error::Result;
+use crate::base::options::Side;
 use crate::cublas::errata::{Errata, is_wide};
 
 /// The largest order that is solved in a batched call. NVIDIA means that function for small matrices, where
@@ -17,7 +18,7 @@ pub(super) fn lower_batch(program: &mut CallList, task: Task, kind: Type) -> Res
     let ([a, _, b], count) = (task.views, task.views[2].shape.batches);
     let routine = match task.routine {
         Routine::TrsmBatched(side, form)
-            if count > 1 && can_batch(a.matrix(0), b.matrix(0), kind) =>
+            if count > 1 && can_batch(side, a.matrix(0), b.matrix(0), kind) =>
         {
             let call = trm(program, side, form, a.matrix(0), b.matrix(0))?;
             call_on_lists(program, call, [a, b], kind);
@@ -36,8 +37,9 @@ pub(super) fn lower_batch(program: &mut CallList, task: Task, kind: Type) -> Res
 
 /// Whether `trsmBatched` takes such matrices as they are. Addresses have 64 bits, so the whole batch may
 /// have any span.
-fn can_batch(a: View, b: View, kind: Type) -> bool {
+fn can_batch(side: Side, a: View, b: View, kind: Type) -> bool {
     a.shape.rows <= MAX_ORDER
+        && !(side == Side::Left && Errata::leaks_in_batched_trsm(a.shape))
         && b.shape.rows.max(b.shape.cols) <= Errata::MAX_BATCHED
         && (a.shape.transposed || !a.shape.conjugated)
         && !is_wide(a.shape, kind)

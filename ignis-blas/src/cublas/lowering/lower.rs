@@ -181,6 +181,10 @@ mod tests {
         for (order, cols, count) in [(4, 2, 1), (513, 2, 3), (4, 1 << 16, 3)] {
             assert_eq!(of(order, cols, count).unwrap(), vec![(Function::Trsm, 0); count]);
         }
+        let transposed =
+            |order| calls(Shape::new(order, order).t(), Shape::new(order, 2).batched(2));
+        assert_eq!(transposed(64).unwrap(), [(Function::TrsmBatched, 2)]);
+        assert_eq!(transposed(65).unwrap(), [(Function::Trsm, 0); 2]);
         let text = calls(Shape::new(4, 4).batched(2), Shape::new(4, 1).batched(3)).unwrap_err();
         assert_eq!(text.to_string(), "b has 3 matrices, a has 2 matrices");
     }
