@@ -169,7 +169,7 @@ fn planted_fault_is_found_and_shrunk() {
 }
 
 #[test]
-fn handle_that_keeps_a_part_of_its_workspace_is_replaced() {
+fn handle_that_keeps_a_part_of_its_workspace_is_replaced_a_few_times() {
     let (_simulation, _tester) = (Simulation::start(), tester(None));
     let stream = Stream::new(Device::new(0).unwrap()).unwrap();
     let (blas, mut x) =
@@ -179,6 +179,9 @@ fn handle_that_keeps_a_part_of_its_workspace_is_replaced() {
         assert_eq!(x.to_vec().unwrap(), [expected]);
         cublas::spoil_last_handle();
     }
-    drop(blas);
-    Blas::new(&stream).unwrap().scal(2.0, &mut x).unwrap();
+    let spoil_again =
+        |_: &u32| blas.scal(1.0, &mut x).map(|()| cublas::spoil_last_handle()).is_ok();
+    assert_eq!((0..100).take_while(spoil_again).count(), 14);
+    // Other tests of this process take handles from the same pool.
+    cublas::SPOILT.take();
 }

@@ -4,6 +4,7 @@
 use std::cell::Cell;
 use std::ptr;
 use std::sync::Mutex;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use cublas_sys::{cublasCreate_v2, cublasHandle_t, cublasSetStream_v2, cublasSetWorkspace_v2};
 use cublaslt_sys::{cublasLtCreate, cublasLtHandle_t};
@@ -56,6 +57,12 @@ unsafe impl Send for Pooled {}
 
 static FREE: Mutex<Vec<Pooled>> = Mutex::new(Vec::new());
 
+/// An abandoned handle keeps its device memory, so after a few the error is reported instead.
+fn may_abandon() -> bool {
+    static LEFT: AtomicU32 = AtomicU32::new(16);
+    LEFT.fetch_update(Relaxed, Relaxed, |left| left.checked_sub(1)).is_ok()
+}
+
 impl Pooled {
     fn new(device: Device) -> Result<Self> {
         let mut raw = ptr::null_mut();
@@ -94,7 +101,7 @@ impl RoutineHandle {
             unsafe { cublas!(cublasSetWorkspace_v2(raw, workspace.cast(), size)) }.map(|()| raw)
         };
         match bind() {
-            Err(Error::Cublas { status: Errata::SPOILT_HANDLE, .. }) => {
+            Err(Error::Cublas { status: Errata::SPOILT_HANDLE, .. }) if may_abandon() => {
                 self.0.set(Pooled::new(self.0.get().device)?);
                 bind()
             }

@@ -147,7 +147,7 @@ run_tests() {
             step "$label racecheck" "${sanitizer[@]}" --tool racecheck \
                 --kernel-name regex='^_Z[0-9](fused|routed|sort)' "$program" --ignored "${@:-quantized_layers}"
             (($#)) || step "$label racecheck of ignis-blas" "${sanitizer[@]}" --tool racecheck \
-                --kernel-name regex='^elementwise$' "$program" --ignored random_casts
+                --kernel-name regex='^(elementwise|dsdot)$' "$program" --ignored random_casts
         fi
     done
     if [[ $mode == test && $package == '*' ]]; then

@@ -19,7 +19,7 @@ thread_local! {
     /// The handle that this thread used last.
     static HANDLE: Cell<usize> = const { Cell::new(0) };
     /// The handles that have kept a part of a workspace, and so refuse another.
-    static SPOILT: RefCell<Vec<usize>> = const { RefCell::new(Vec::new()) };
+    pub static SPOILT: RefCell<Vec<usize>> = const { RefCell::new(Vec::new()) };
 }
 
 pub fn spoil_last_handle() {
