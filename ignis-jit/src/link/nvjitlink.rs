@@ -25,6 +25,14 @@ pub(super) fn library() -> Option<PathBuf> {
     toolkit::file_of(c"nvJitLinkVersion", sys::nvJitLinkVersion as _)
 }
 
+/// The major and minor version.
+pub(super) fn version() -> (u32, u32) {
+    let (mut major, mut minor) = (0, 0);
+    // SAFETY: both outlive the call.
+    unsafe { sys::nvJitLinkVersion(&mut major, &mut minor) };
+    (major, minor)
+}
+
 /// Runs `work` on the one thread that makes every link.
 ///
 /// When nvJitLink refuses a cubin it never releases a recursive lock, so a link on any other thread
@@ -49,6 +57,8 @@ pub(super) fn on_linker_thread<T: Send + 'static>(work: impl FnOnce() -> T + Sen
 pub(super) struct Session {
     /// Null if it could not be created.
     handle: Handle,
+    /// Before 12.8, destroying a handle crashes if it refused an option after `-lto`.
+    may_destroy: bool,
     /// The inputs' names, which the library reads again for its later messages.
     names: Vec<CString>,
     /// Serialises links: nvJitLink's documentation does not say that they may run concurrently.
@@ -59,12 +69,18 @@ impl Session {
     /// Returns the session even on failure, so that its log can be read.
     pub(super) fn new(options: &[CString]) -> (Self, Outcome) {
         static TURN: Mutex<()> = Mutex::new(());
-        let mut session = Self { handle: ptr::null_mut(), names: Vec::new(), _turn: lock(&TURN) };
+        let mut session = Self {
+            handle: ptr::null_mut(),
+            may_destroy: true,
+            names: Vec::new(),
+            _turn: lock(&TURN),
+        };
         let mut pointers: Vec<_> = options.iter().map(|option| option.as_ptr()).collect();
         let count = u32::try_from(pointers.len()).unwrap_or(u32::MAX);
         // SAFETY: there are `count` C strings, which outlive the call.
         let code =
             unsafe { sys::nvJitLinkCreate(&mut session.handle, count, pointers.as_mut_ptr()) };
+        session.may_destroy = check(code).is_ok() || version() >= (12, 8);
         (session, check(code))
     }
 
@@ -125,7 +141,7 @@ impl Session {
 
 impl Drop for Session {
     fn drop(&mut self) {
-        if self.handle.is_null() {
+        if self.handle.is_null() || !self.may_destroy {
             return;
         }
         // SAFETY: this is the handle's last use.

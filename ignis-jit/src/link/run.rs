@@ -7,7 +7,7 @@ use std::{fs, slice};
 use nvjitlink_sys::{nvJitLinkInputType as Type, nvJitLinkResult as Code};
 
 use super::input::Input;
-use super::nvjitlink::Session;
+use super::nvjitlink::{Session, version};
 use crate::compile::includes::{Stamp, Watch};
 use crate::compile::{Dependencies, KernelEntry, Output, names, toolkit};
 use crate::elf::{self, Cubin};
@@ -218,12 +218,12 @@ impl<'a> Link<'a> {
         lto: bool,
         runtime: Option<&Input<'_>>,
     ) -> Result<(Vec<u8>, String), LinkFailure> {
-        let options = [&self.options[..], &Vec::from_iter(lto.then(|| c"-lto".into()))].concat();
+        let mut options = self.options.clone();
         // With a driver, nvJitLink keeps its steps in the driver's cache, and a hit repeats none of the
-        // messages that are read below. nvJitLink 12.4 does not know the option.
-        let uncached = Session::new(&[&options[..], &[c"-no-cache".into()]].concat());
-        let uncached = Some(uncached).filter(|(_, created)| created.is_ok());
-        let (mut session, created) = uncached.unwrap_or_else(|| Session::new(&options));
+        // messages that are read below.
+        options.extend((version() >= (12, 5)).then(|| c"-no-cache".into()));
+        options.extend(lto.then(|| c"-lto".into()));
+        let (mut session, created) = Session::new(&options);
         created.map_err(|code| {
             failure(format!("nvJitLink refused its options ({}): {}", code.0, session.log()))
         })?;

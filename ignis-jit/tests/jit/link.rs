@@ -189,6 +189,7 @@ fn unfit_input_is_named() {
     for (linker, why) in [
         (linker(false, []), "no inputs"),
         (twice().option("-odd"), "-odd"),
+        (twice().option("-lto").option("-odd"), "-odd"),
         (twice().option("-arch=sm_80"), "leave out"),
     ] {
         assert_contains(&linker.link(HOPPER).unwrap_err().to_string(), &[why]);
