@@ -11,7 +11,7 @@
 //! The codes are in the order of `mma`'s A operand. Lane `4g + t` has 16 bytes of each vector: two words of
 //! row `g`, then two of row `g + 8`. Pair `p` of a lane's row is columns `8p + 2t` and the next. Pairs fill
 //! the row's words from the lowest bits, with one column in each half of the word, so that a shift and a
-//! mask make two 16-bit numbers.
+//! mask make two 16-bit numbers. E2M1's bits are shuffled within their word: see `e2m1_bits`.
 
 use std::fmt;
 

@@ -12,7 +12,8 @@ template <class X, class L, class T>
 struct Multiplier {
     typedef Ring<L, T> R;
     static constexpr int STEPS = R::COLUMNS / 16, GROUP_STEPS = STEPS / L::GROUPS, EIGHTS = T::EIGHTS;
-    static constexpr u32 ONES = POWERS<X, 0>;
+    // A minimum multiplies the sum of its group of x. An A of −1 / GAIN gives that in the totals' units.
+    static constexpr u32 SUMMING = SIGNS | POWERS<X, 1 - X::MANTISSA>;
     typedef float TileSums[EIGHTS][4];
 
     // A lane's part of one unit.
@@ -41,7 +42,7 @@ struct Multiplier {
                 const auto group = sides.get(at % 4 / 2, index);
                 float& total = totals[at / 4][at % 4];
                 total = fmaf(sums[at / 4][at % 4], group.scale, total);
-                if (L::HAS_MINIMUM) total = fmaf(x_sums[at / 4][at % 4], group.minimum * (-1 / L::template GAIN<X>), total);
+                if (L::HAS_MINIMUM) total = fmaf(x_sums[at / 4][at % 4], group.minimum, total);
             }
         }
     };
@@ -68,7 +69,7 @@ struct Multiplier {
 #pragma unroll
                 for (int eight = 0; eight < EIGHTS; eight++) {
                     if (!odd) load_matrices(b[eight], x_at + eight * 8 * 128);
-                    if (L::HAS_MINIMUM) X::mma(x_sums[eight], {ONES, ONES, ONES, ONES}, b[eight][odd], b[eight][odd + 1]);
+                    if (L::HAS_MINIMUM) X::mma(x_sums[eight], {SUMMING, SUMMING, SUMMING, SUMMING}, b[eight][odd], b[eight][odd + 1]);
 #pragma unroll
                     for (int own = 0; own < T::TILES; own++) X::mma(sums[own][eight], a[own], b[eight][odd], b[eight][odd + 1]);
                 }
@@ -85,20 +86,20 @@ struct Multiplier {
         unit.start(weights);
 #pragma unroll
         for (int index = 0; index < L::GROUPS; index++) {
-            u32 a[GROUP_STEPS][4], ones[4] = {ONES, ONES, ONES, ONES};
+            u32 a[GROUP_STEPS][4], summing[4] = {SUMMING, SUMMING, SUMMING, SUMMING};
             TileSums scaled, x_sums;
             TileSums& sums = L::IS_PLAIN ? totals : scaled;
 #pragma unroll
             for (int step = 0; step < GROUP_STEPS; step++) unit.decode(index * GROUP_STEPS + step, a[step]);
             pin(a);
             if (L::IS_PLAIN) pin(sums);
-            if (L::HAS_MINIMUM) pin(ones);
+            if (L::HAS_MINIMUM) pin(summing);
             begin_warpgroup_mmas();
 #pragma unroll
             for (int step = 0; step < GROUP_STEPS; step++) {
                 const int in_unit = index * GROUP_STEPS + step, offset = in_unit / 4 * R::HALF_BYTES + in_unit % 4 * 32;
                 warpgroup_mma<X>(sums, a[step], x, offset, L::IS_PLAIN || step > 0);
-                if (L::HAS_MINIMUM) warpgroup_mma<X>(x_sums, ones, x, offset, step > 0);
+                if (L::HAS_MINIMUM) warpgroup_mma<X>(x_sums, summing, x, offset, step > 0);
             }
             await_warpgroup_mmas<0>();
             pin(sums);

@@ -106,7 +106,7 @@ __global__ void __launch_bounds__(256) pack(Packing p) {
                 if (column >= p.k || p.columns && (column = p.columns[column]) == ~0u) continue;
                 const u32 code = p.code.read(row, column) & (1 << p.bits) - 1;
                 if ((code & special) == special) atomicMin(p.faults + 1, (u64)row << 32 | column);
-                word |= code << element / 2 * p.bits + element % 2 * 16;
+                word |= p.code_kind == E2M1 ? e2m1_bits(code, element) : code << element / 2 * p.bits + element % 2 * 16;
             }
             ((u32*)(unit + p.codes_at + vector * VECTOR_BYTES))[threadIdx.x % 128] = word;
         }

@@ -38,6 +38,8 @@ template <class T> T min(T a, T b) { return b < a ? b : a; }
 template <class T> T max(T a, T b) { return a < b ? b : a; }
 template <u32 MASK, u32 FLIP> u32 mask_and_flip(u32 word) { return word & MASK ^ FLIP; }
 
+inline u32 turned_left(u32 word, u32 bits) { return word << bits % 32 | word >> -bits % 32; }
+inline u32 with_low_byte(u32 high, u32 word, int index) { return high & ~0xffu | word >> 8 * index & 0xff; }
 inline u32 hidden_one() { return 1; }
 inline float __uint_as_float(u32 bits) { return __builtin_bit_cast(float, bits); }
 inline u32 __float_as_uint(float value) { return __builtin_bit_cast(u32, value); }
