@@ -279,6 +279,13 @@ impl Errata {
         kind == Type::C64
     }
 
+    /// The workspace for a triangle times a vector, or its solution, given the `usual` size. `tbmv`
+    /// copies x there, and fails if there is no room. Only a band's x can be that long. NVIDIA gives
+    /// no size for `tbsv`, so it gets the same.
+    pub(crate) fn trv_workspace(usual: usize, x_bytes: usize) -> usize {
+        if x_bytes > usual / 2 { usual + x_bytes } else { usual }
+    }
+
     /// The most systems for one `trsmBatched`, and the most right-hand sides in each. Both stay within what
     /// a grid's second and third dimensions can count. This is a precaution: before CUDA 12.1 that function
     /// was reported to fail past 65,535 blocks of right-hand sides.

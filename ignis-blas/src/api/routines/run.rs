@@ -11,6 +11,7 @@ use crate::base::element::Type;
 use crate::base::error::{Result, cublas};
 use crate::base::host_value::HostValue;
 use crate::cublas::dispatch::Dispatcher;
+use crate::cublas::errata::Errata;
 use crate::cublas::handles::RoutineHandle;
 use crate::cublas::lowering::calls::{COEFFICIENTS, Coefficient, Function, OPERANDS};
 use crate::cublas::lowering::lower::lower;
@@ -30,14 +31,6 @@ fn workspace_size(routine: Routine) -> usize {
         | Routine::TrsmBatched(..) => 32 << 20,
         _ => 4 << 20,
     }
-}
-
-/// The bytes that a routine needs beyond [`workspace_size`]. `tbmv` copies x to its workspace, and fails
-/// if there is no room. Only a band's x can be that long. NVIDIA gives no size for `tbsv`, so it gets the same.
-fn further_workspace(routine: Routine, operands: &[RawOperand<'_>], kind: Type) -> usize {
-    let Routine::Trv(_) = routine else { return 0 };
-    let bytes = operands[0].shape.rows * kind.size();
-    if bytes > workspace_size(routine) / 2 { bytes } else { 0 }
 }
 
 impl Blas {
@@ -79,8 +72,16 @@ impl Blas {
         let from_zero = (on_device && matches!(routine, Routine::Vector(Function::Iamax)))
             .then(|| INDEX_FROM_ZERO.build(self))
             .transpose()?;
-        let workspace_size = workspace_size(routine);
-        context.reserve(workspace_size, 0)?;
+        let usual = workspace_size(routine);
+        let size = match routine {
+            Routine::Trv(_) => Errata::trv_workspace(usual, layouts[0].0.rows * kind.size()),
+            _ => usual,
+        };
+        // The shared workspace never shrinks, so a larger one is only scratch.
+        let is_shared = size == usual;
+        if is_shared {
+            context.reserve(size, 0)?;
+        }
         let workspace = context.workspace();
         let errata = context.library.errata;
         // cuBLAS cannot see the alignment of the addresses in a list, and its batched TF32 kernels
@@ -127,11 +128,9 @@ impl Blas {
             for len in &program.scratch {
                 slots.push(op.scratch(len * kind.size(), context.resource.clone())?);
             }
-            // The shared workspace never shrinks, so a large one is only scratch.
-            let size = workspace_size + further_workspace(routine, operands, kind);
-            let workspace: *mut u8 = match size > workspace_size {
-                true => op.scratch(size, context.resource.clone())?,
-                false => context.admit_workspace(op, &workspace, size)?,
+            let workspace: *mut u8 = match is_shared {
+                true => context.admit_workspace(op, &workspace, size)?,
+                false => op.scratch(size, context.resource.clone())?,
             };
             let stream = op.raw_stream();
             let atomics = cublasAtomicsMode_t::CUBLAS_ATOMICS_NOT_ALLOWED;
