@@ -52,14 +52,12 @@ struct Task {
 };
 
 // tiling.rs explains the parameters.
-template <int ROWS_, int TILES_, int TEAM_, int TEAMS_, int DEPTH_, int RESIDENT_, int SUM_ROWS_, int X_WARPS_, bool BY_WARPGROUP_>
+template <int ROWS_, int TILES_, int TEAM_, int TEAMS_, int DEPTH_, int HALVES_, int RESIDENT_, int SUM_ROWS_, int X_WARPS_, bool BY_WARPGROUP_>
 struct Tiling {
     static constexpr int ROWS = ROWS_, TILES = TILES_, TEAM = TEAM_, TEAMS = TEAMS_, DEPTH = DEPTH_;
-    static constexpr int RESIDENT = RESIDENT_, SUM_ROWS = SUM_ROWS_, X_WARPS = X_WARPS_;
+    static constexpr int HALVES = HALVES_, RESIDENT = RESIDENT_, SUM_ROWS = SUM_ROWS_, X_WARPS = X_WARPS_;
     static constexpr bool BY_WARPGROUP = BY_WARPGROUP_;
     static constexpr bool IS_LARGEST = ROWS > 128;
-    // The halves of a unit in a slot of the ring.
-    static constexpr int HALVES = IS_LARGEST && TILES == 2 ? 1 : 2;
     // mma takes eight rows of x at a time, as the columns of B.
     static constexpr int EIGHTS = (ROWS + 7) / 8, PASS = TILES * TEAM;
     // After the warps that multiply come those that copy x, and one that copies weights.

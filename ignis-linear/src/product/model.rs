@@ -70,20 +70,20 @@ fn unit_cycles(layout: Layout, tiling: Tiling) -> [f64; 2] {
     let decoding = match layout.code {
         Code::Int4 => 163.0,
         Code::Int8 => 240.0,
-        Code::E2m1 => 225.0,
-        Code::E4m3 => 269.0,
+        Code::E4m3 | Code::E2m1 => 269.0,
         Code::F16 | Code::Bf16 => 15.0,
     };
     let (eights, tiles) = (tiling.eights() as f64, tiling.tiles as f64);
-    // Minimums need the sums of x. With `mma`, a warp's tiles share those.
-    let sharing = if tiling.by_warpgroup { 1.0 } else { tiles };
-    let mmas = if layout.scale == Scale::WithMinimum { 1.0 + 1.0 / sharing } else { 1.0 };
+    // Minimums are applied as scales are, to the sums of x. With `mma`, a warp's tiles share those.
+    let minimums = f64::from(layout.scale == Scale::WithMinimum);
+    let mmas = 1.0 + minimums / if tiling.by_warpgroup { 1.0 } else { tiles };
     let groups = if layout.scale == Scale::None { 0.0 } else { layout.groups as f64 };
     let (issuing, tensor) = match tiling.by_warpgroup {
         true => (22.0 + 8.0 * groups, 38.0 * eights),
         false => ((8.0 + 4.0 / tiles) * eights, 86.0 * eights),
     };
-    [decoding + (4.0 * eights * groups + issuing) * mmas + 34.0 / tiles, tensor * mmas]
+    let scaling = 4.0 * eights * groups * (1.0 + minimums);
+    [decoding + scaling + issuing * mmas + 34.0 / tiles, tensor * mmas]
 }
 
 pub(super) fn cycles(problem: &Problem, card: &Card, plan: Plan) -> f64 {

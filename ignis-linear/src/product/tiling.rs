@@ -170,11 +170,16 @@ impl Tiling {
         32 * (self.warps() + self.x_warps + 1)
     }
 
-    /// The bytes of one ring slot, including its two barriers. The largest tiling of plain weights takes half a
-    /// unit at a time, or only two slots would fit.
+    /// The halves of a unit in a ring slot. The largest tiling of plain weights takes one, or only two
+    /// slots would fit.
+    fn halves(self) -> usize {
+        if self.rows == LARGEST_ROWS && self.tiles == 2 { 1 } else { 2 }
+    }
+
+    /// The bytes of one ring slot, including its two barriers.
     fn slot_bytes(self, layout: Layout) -> usize {
         let unit = self.pass() * layout.unit_bytes() + self.rows * 2 * UNIT_COLUMNS;
-        self.teams * if self.rows == LARGEST_ROWS && self.tiles == 2 { unit / 2 } else { unit } + 16
+        self.teams * unit * self.halves() / 2 + 16
     }
 
     fn sum_row_bytes(self) -> usize {
@@ -221,9 +226,9 @@ impl Tiling {
             true => ("routed", include_str!("experts/routed.cu")),
             false => ("fused", include_str!("fused.cu")),
         };
-        let sum_rows = self.sum_rows();
+        let (halves, sum_rows) = (self.halves(), self.sum_rows());
         let tiling = format!(
-            "Tiling<{rows}, {tiles}, {team}, {teams}, {depth}, {resident}, {sum_rows}, {x_warps}, {by_warpgroup}>"
+            "Tiling<{rows}, {tiles}, {team}, {teams}, {depth}, {halves}, {resident}, {sum_rows}, {x_warps}, {by_warpgroup}>"
         );
         Instance { text, name: format!("{kernel}<{}, {layout}, {tiling}>", X::NAME) }
     }
