@@ -31,6 +31,7 @@ const SUITES: &[(&str, Suite)] = &[
     ("unaligned", products::unaligned::run),
     ("sweep", products::sweep::run),
     ("train", train::run),
+    ("epilogues", products::epilogues::run),
     ("llama", llama::run),
 ];
 

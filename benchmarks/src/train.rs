@@ -40,7 +40,7 @@ pub fn run(device: Device, _: &[String]) -> Result<()> {
     moves(&blas)
 }
 
-fn random(stream: &Stream, rows: usize, cols: usize, bound: f32) -> Result<Matrix<bf16>> {
+pub fn random(stream: &Stream, rows: usize, cols: usize, bound: f32) -> Result<Matrix<bf16>> {
     let mut random = fastrand::Rng::with_seed((rows + 3 * cols) as u64);
     let values: Vec<_> =
         (0..rows * cols).map(|_| bf16::from_f32(bound * (2.0 * random.f32() - 1.0))).collect();

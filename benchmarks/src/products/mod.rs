@@ -2,7 +2,7 @@
 //!
 //! `aligned`, `decode`, `unaligned`, `sweep`, `quantized` and `experts` are the suites. A `contest` checks and times
 //! several ways on the same `operands`, with `cublas` and `cudarc_peer` as peers, and `between` as the kernel that
-//! separates a model's products. `host` times the calls themselves.
+//! separates a model's products. `host` times the calls themselves. `epilogues` is a suite too, with `fused` as its peer.
 
 pub mod aligned;
 mod between;
@@ -10,7 +10,9 @@ mod contest;
 mod cublas;
 mod cudarc_peer;
 pub mod decode;
+pub mod epilogues;
 pub mod experts;
+mod fused;
 mod host;
 mod operands;
 pub mod quantized;
