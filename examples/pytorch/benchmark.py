@@ -23,6 +23,23 @@ CONFIG = LlamaConfig(
 )
 
 
+def new_model() -> LlamaForCausalLM:
+    torch.manual_seed(0)
+    with torch.device("cuda"):
+        return LlamaForCausalLM(CONFIG).to(torch.bfloat16).eval()
+
+
+def logits_in_int4() -> torch.Tensor:
+    """PyTorch's logits of the prompt, on the weights that int4 rounds to."""
+    model = new_model()
+    for layer in model.modules():
+        if isinstance(layer, torch.nn.Linear):
+            identity = torch.eye(layer.in_features, device="cuda", dtype=torch.bfloat16)
+            packed = ignis_torch.Weights(layer.weight.detach(), "int4")
+            layer.weight = torch.nn.Parameter(ignis_torch.linear(identity, packed).T)
+    return model(input_ids=torch.arange(PROMPT, device="cuda")[None]).logits.float()
+
+
 def decode(model: LlamaForCausalLM) -> tuple[float, torch.Tensor]:
     """Tokens a second, and the logits of the prompt."""
     cache = StaticCache(config=CONFIG, max_cache_len=PROMPT + STEPS)
@@ -71,18 +88,17 @@ def host_times(calls: dict[str, Callable[[], torch.Tensor]]) -> dict[str, float]
 @torch.no_grad()
 def main() -> None:
     print(torch.cuda.get_device_name())
-    results = []
-    for form in ["PyTorch", "bf16", "int4"]:
-        torch.manual_seed(0)
-        with torch.device("cuda"):
-            model = LlamaForCausalLM(CONFIG).to(torch.bfloat16).eval()
-        if form != "PyTorch":
-            ignis_torch.swap(model, None if form == "bf16" else form)
-        results.append(decode(model))
-        (rate, logits), (before, exact) = results[-1], results[0]
-        error = (logits - exact).norm() / exact.norm()
-        print(f"{form}: {rate:.0f} tokens a second, {rate / before:.2f}×", end="; ")
-        print(f"logits {error:.1e} from PyTorch's")
+    before, logits = decode(new_model())
+    print(f"PyTorch: {before:.0f} tokens a second")
+    for quantize, expected in [(None, logits), ("int4", logits_in_int4())]:
+        model = new_model()
+        ignis_torch.swap(model, quantize)
+        rate, logits = decode(model)
+        error = (logits - expected).norm() / expected.norm()
+        print(f"{quantize or 'bf16'}: {rate:.0f} tokens a second", end=", ")
+        print(f"{rate / before:.2f}×; logits {error:.1e} from PyTorch's")
+        if not error < 0.05:
+            raise SystemExit("the logits are wrong")
 
     x, weight = (torch.ones(n, 2048, device="cuda").bfloat16() for n in (1, 2048))
     transposed, packed = weight.T, ignis_torch.Weights(weight, "int4")
