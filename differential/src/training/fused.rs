@@ -57,6 +57,45 @@ pub struct Fused {
 
 impl Fused {
     pub fn draw(dice: &mut Dice, limits: Limits) -> Self {
+        let case = Self::draw_any(dice, limits);
+        if dice.chance(1, 4) { case.saving_gelu(dice, limits) } else { case }
+    }
+
+    /// A case in or next to the narrow class where cuBLASLt saves GELU's input.
+    fn saving_gelu(self, dice: &mut Dice, limits: Limits) -> Self {
+        let (kind, [batches, m, n]) = (dice.pick(&[Bf16, F16]), draw_size(dice, limits));
+        let batches = if dice.chance(1, 16) { batches } else { 1 };
+        let mut whole = |extent: usize| extent.next_multiple_of(dice.pick(&[8, 8, 8, 8, 8, 1]));
+        let (m, n) = (whole(m), whole(n));
+        let most_vectors =
+            (5 * limits.elements.min(300_000) / (batches.max(1) * m.max(8) * n.max(8))).min(300);
+        let k = 8 * (1 + dice.below(1 + most_vectors));
+        let style = Style { unaligned: usize::from(dice.chance(1, 8)), overlapping: false };
+        let mut draw = |[rows, cols]: [usize; 2], role| {
+            Some(Layout::draw(dice, kind, [batches, rows, cols], role, style))
+        };
+        let mut operands = [None; 12];
+        operands[Of::A as usize] = draw([m, k], Role::Factor);
+        operands[Of::B as usize] = draw([k, n], Role::Factor);
+        operands[Of::Out as usize] = draw([m, n], Role::Output);
+        operands[Of::Saved as usize] = operands[Of::Out as usize];
+        operands[Of::Bias as usize] = dice.chance(3, 4).then(|| Layout::vector(kind, n, 16));
+        let (way, beta) = (dice.pick(&[Way::Blas, Way::Plan]), dice.chance(1, 16).into());
+        Self { way, kind, operands, beta, activation: Activation::Gelu, ..self }
+    }
+
+    /// The most that GELU may be off by, relative to its input. cuBLASLt's tanh has 11 bits.
+    fn gelu_error(&self) -> f64 {
+        let has = |of: Of| self.operands[of as usize].is_some();
+        let only_saves = ![Of::Biases, Of::Input, Of::Sums].into_iter().any(has);
+        match self.kind {
+            F64 => 1e-13,
+            Bf16 | F16 if only_saves && self.beta == 0.0 => 1e-3,
+            _ => 1e-5,
+        }
+    }
+
+    fn draw_any(dice: &mut Dice, limits: Limits) -> Self {
         let to_fp8 = Way::Scaled(dice.pick(&[E4m3, E5m2]));
         let way = dice.pick(&[
             Way::Blas,
@@ -326,7 +365,7 @@ impl Fused {
             let (x, error) = match self.activation {
                 Activation::None => (z, 0.0),
                 Activation::Relu => (z.max(0.0), 0.0),
-                Activation::Gelu => (gelu(z)[0], unit * z.abs()),
+                Activation::Gelu => (gelu(z)[0], self.gelu_error() * z.abs()),
             };
             match get(Of::Input, at) {
                 None => (x, error),

@@ -20,6 +20,8 @@ thread_local! {
     pub static OFFERS: RefCell<Vec<Words>> = const { RefCell::new(Vec::new()) };
     /// An algorithm that is offered but does not start.
     pub static REFUSED: Cell<Option<Words>> = const { Cell::new(None) };
+    /// How many products have saved GELU's input.
+    pub static SAVES: Cell<usize> = const { Cell::new(0) };
     /// The rows and columns of each product's output.
     pub static OUTPUTS: RefCell<Vec<[usize; 2]>> = const { RefCell::new(Vec::new()) };
 }
@@ -130,6 +132,18 @@ fn scales_of(
     move |line, p| all.map_or(Value::ONE, |all| all.get(place(line, p), 0))
 }
 
+/// The address and the leading dimension at which the epilogue saves GELU's input, if it does.
+fn saved_by(operation: cublasLtMatmulDesc_t) -> Option<[usize; 2]> {
+    let get = |key, bytes| attribute!(cublasLtMatmulDescGetAttribute(operation, key), bytes);
+    let saving = Epilogue::CUBLASLT_EPILOGUE_GELU_AUX.0 as usize;
+    let keys = [
+        OperationKey::CUBLASLT_MATMUL_DESC_EPILOGUE_AUX_POINTER,
+        OperationKey::CUBLASLT_MATMUL_DESC_EPILOGUE_AUX_LD,
+    ];
+    (get(OperationKey::CUBLASLT_MATMUL_DESC_EPILOGUE, 4) & saving == saving)
+        .then(|| keys.map(|key| get(key, 8)))
+}
+
 stand_ins! {
     fn cublasLtCreate(handle: &mut usize) {
         *handle = 1;
@@ -137,7 +151,7 @@ stand_ins! {
 
     // The first offer depends on the shape, and the second has no fault of its own.
     fn cublasLtMatmulAlgoGetHeuristic(
-        _: usize, _: usize, a: cublasLtMatrixLayout_t, _: usize, _: usize, _: usize,
+        _: usize, operation: cublasLtMatmulDesc_t, a: cublasLtMatrixLayout_t, _: usize, _: usize, _: usize,
         preference: cublasLtMatmulPreference_t, wanted: u32,
         found: *mut cublasLtMatmulHeuristicResult_t, count: &mut u32,
     ) {
@@ -145,6 +159,7 @@ stand_ins! {
         let limit = attribute!(cublasLtMatmulPreferenceGetAttribute(preference, key), 8);
         let key = LayoutKey::CUBLASLT_MATRIX_LAYOUT_ROWS;
         let first = [PLAIN, CUTLASS, SPLIT_CUTLASS][attribute!(cublasLtMatrixLayoutGetAttribute(a, key), 8) % 3];
+        let first = if first != CUTLASS && saved_by(operation).is_some() { LARGE_CLUSTERS } else { first };
         let offers = Some(OFFERS.with_borrow(Vec::clone)).filter(|it| !it.is_empty()).unwrap_or(vec![first, PLAIN]);
         *count = wanted.min(u32::try_from(offers.len()).unwrap());
         for (index, data) in offers.into_iter().take(*count as usize).enumerate() {
@@ -226,6 +241,12 @@ stand_ins! {
             let (first, second) = (operated(a.matrix(batch), of_a), operated(b.matrix(batch), of_b));
             let [of_first, of_second] = [0, 1].map(|side| scales_of(stream, scales[side], modes[side], [size[side], size[2]]));
             let sum = product(size, |i, p| first(i, p) * of_first(i, p), |p, j| second(p, j) * of_second(j, p));
+            if let Some([start, ld]) = saved_by(operation) {
+                require(start % 16 == 0 && ld % 8 == 0 && d.count == 1 && beta == Value::ZERO, "cuBLASLt cannot save that");
+                let saved = Grid::column_major(d.first.kind, start, ld).claimed(stream, d.rows, d.cols);
+                saved.assign(d.rows, d.cols, |i, j| alpha * sum(i, j) + bias.map_or(Value::ZERO, |bias| bias.get(i, 0)));
+                SAVES.set(SAVES.get() + 1);
+            }
             d.matrix(batch).assign(d.rows, d.cols, |i, j| {
                 let x = alpha * sum(i, j) + scaled(beta, || c.matrix(batch).get(i, j));
                 let x = if is_unfused { d.first.kind.round(x) } else { x };

@@ -120,6 +120,7 @@ fn routines_refuse_bad_input() {
 #[test]
 fn training_calls_equal_their_definitions() {
     check(Search::Training, 300, None);
+    assert_eq!(cublaslt::SAVES.get() > 0, ignis::blas::cublas_version() >= 130_000);
 }
 
 #[test]

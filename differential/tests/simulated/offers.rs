@@ -3,15 +3,15 @@
 use std::sync::Arc;
 
 use ignis::blas::{
-    Blas, Epilogue, Error, F8E4M3, Gemm, MatmulPlan, Matrix, Precision, Preferences, RouteKind,
-    Routing, Shape, bf16, cublas_version,
+    Blas, Epilogue, Error, Extras, F8E4M3, Gemm, MatmulPlan, Matrix, Precision, Preferences,
+    RouteKind, Routing, Shape, bf16, cublas_version,
 };
 use ignis::mem::resource::{self, CudaResource};
 use ignis::mem::{Device, Stream};
 use ignis_testkit::Simulation;
 
 use crate::cublaslt::{
-    CUTLASS, LARGE_CLUSTERS, OFFERS, OUTPUTS, PLAIN, REFUSED, SPLIT_CUTLASS, Words,
+    CUTLASS, LARGE_CLUSTERS, OFFERS, OUTPUTS, PLAIN, REFUSED, SAVES, SPLIT_CUTLASS, Words,
 };
 
 fn offering(offers: &[Words]) -> (Simulation, Stream, Blas) {
@@ -144,4 +144,26 @@ fn product_with_row_scales_adds_in_a_cluster_that_was_not_offered() {
     let ran = blas.run(Gemm::new(&a, a.t()).row_scales(&scales, &scales).beta(3.0), &mut out);
     assert_eq!(ran.is_ok(), cublas_version() >= 120_900, "{ran:?}");
     assert_eq!(out.to_vec().unwrap(), [if ran.is_ok() { 67.0 } else { 1.0 }; 16]);
+}
+
+#[test]
+fn gelu_is_saved_by_cublaslt_only_with_a_known_algorithm_that_starts() {
+    let choices =
+        [(LARGE_CLUSTERS, false, true), (LARGE_CLUSTERS, true, false), (PLAIN, false, false)];
+    for (first, is_refused, is_fused) in choices {
+        let (_simulation, stream, blas) = offering(&[first, PLAIN]);
+        REFUSED.set(is_refused.then_some(first));
+        let [a, mut saved, mut out] =
+            [(); 3].map(|()| Matrix::from_host(&stream, 16, 16, &[bf16::ONE; 256]).unwrap());
+        let gemm = Gemm::new(&a, &a).alpha(-1.0).gelu();
+        blas.run_with(gemm, Extras::new().save(&mut saved), &mut out).unwrap();
+        assert_eq!(SAVES.take() == 1, is_fused && cublas_version() >= 130_000);
+        assert_eq!([saved, out].map(|it| it.to_vec().unwrap()[255].to_f32()), [-16.0, 0.0]);
+
+        let other = Stream::new(stream.device()).unwrap();
+        let [mut foreign, mut out] =
+            [&other, &stream].map(|it| Matrix::zeroed(it, 16, 16).unwrap());
+        let error = blas.run_with(gemm, Extras::new().save(&mut foreign), &mut out).unwrap_err();
+        assert!(error.to_string().starts_with("the saved input: "), "{error}");
+    }
 }

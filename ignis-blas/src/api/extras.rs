@@ -1,5 +1,5 @@
 //! The extra operands that training adds to a product. The elementwise kernel applies them after
-//! the product.
+//! the product, unless cuBLASLt saves GELU's input itself.
 
 use ignis_mem::{DeviceBuffer, DeviceSlice, DeviceSliceMut};
 
@@ -108,6 +108,13 @@ impl<'a, D: Float> Extras<'a, D> {
         self.bias_gradient.map_or(Ok(()), |sums| sums.check_len(out.cols))
     }
 
+    /// The saved matrix, if it is the only extra operand and is for GELU.
+    pub(super) fn only_saved(&mut self, activation: Activation) -> Option<BatchMut<'_, D>> {
+        let is_alone =
+            self.biases.is_none() && self.derivative.is_none() && self.bias_gradient.is_none();
+        self.saved.as_mut().filter(|_| is_alone && activation == Activation::Gelu).map(Into::into)
+    }
+
     /// Runs `multiply`, and then the elementwise pass. `multiply` must queue the product, or fail
     /// with nothing queued.
     pub(super) fn run<A: Product<B, D>, B: Element>(
@@ -127,9 +134,7 @@ impl<'a, D: Float> Extras<'a, D> {
             false => Activation::None,
         };
         // Writing the product straight to the saved matrix spares the pass one write.
-        let layout = |it: &BatchMut<'_, D>| {
-            Operand::new(D::TYPE, it.shape, it.as_batch().data.as_raw().addr())
-        };
+        let layout = |it: &BatchMut<'_, D>| Operand::of(it.as_batch());
         let goes_to_saved = !inputs.reads_output()
             && self.biases.is_none()
             && self.saved.as_ref().is_some_and(|saved| layout(saved) == layout(&out));
@@ -180,12 +185,19 @@ impl Blas {
     pub fn run_with<'o, A: Product<B, D>, B: Element, D: Float>(
         &self,
         gemm: Gemm<'_, A, B, D>,
-        extras: Extras<'_, D>,
+        mut extras: Extras<'_, D>,
         out: impl Into<BatchMut<'o, D>>,
     ) -> Result<()> {
-        extras.run(&self.context, gemm.inputs, out.into(), |inputs, out| {
-            self.run(Gemm { inputs }, out)
-        })
+        let (inputs, mut out) = (gemm.inputs, out.into());
+        if let Some(saved) = extras.only_saved(inputs.activation) {
+            let problem = inputs.problem(out.as_batch(), self.precision())?;
+            let plain = self.prepare(&problem.without_activation())?;
+            if plain.run_saving(&self.context, &inputs, saved, (&mut out).into())? {
+                self.last_route.replace(Some(plain.route.clone()));
+                return Ok(());
+            }
+        }
+        extras.run(&self.context, inputs, out, |inputs, out| self.run(Gemm { inputs }, out))
     }
 
     /// A product with an FP8 output: [`Blas::run`] into scratch of type `D`, followed by

@@ -211,30 +211,33 @@ impl<A: Product<B, D>, B: Element, D: Element> MatmulPlan<A, B, D> {
     pub fn run_with<'o>(
         &self,
         gemm: Gemm<'_, A, B, D>,
-        extras: super::extras::Extras<'_, D>,
+        mut extras: super::extras::Extras<'_, D>,
         out: impl Into<BatchMut<'o, D>>,
     ) -> Result<()>
     where
         D: crate::base::element::Float,
     {
-        let (out, planned) = (out.into(), &self.prepared.problem);
-        planned.check_covers(&gemm.inputs.problem(out.as_batch(), planned.precision)?)?;
-        extras.run(&self.context, gemm.inputs, out, |inputs, out| {
-            let epilogue = Epilogue::new(planned.epilogue.has_bias(), inputs.activation);
-            let prepared = match self.without_activation.get() {
-                _ if epilogue == planned.epilogue => &self.prepared,
-                Some(prepared) => prepared,
-                None => {
-                    let prepared = Prepared::new(
-                        &self.context,
-                        &planned.with_epilogue(epilogue),
-                        self.settings,
-                    )?;
-                    self.without_activation.get_or_init(|| prepared)
-                }
-            };
-            prepared.run(&self.context, &inputs, out)
+        let (inputs, mut out, planned) = (gemm.inputs, out.into(), &self.prepared.problem);
+        planned.check_covers(&inputs.problem(out.as_batch(), planned.precision)?)?;
+        if let Some(saved) = extras.only_saved(inputs.activation)
+            && self.plain()?.run_saving(&self.context, &inputs, saved, (&mut out).into())?
+        {
+            return Ok(());
+        }
+        extras.run(&self.context, inputs, out, |inputs, out| {
+            let is_planned = inputs.activation == planned.epilogue.activation();
+            if is_planned { &self.prepared } else { self.plain()? }.run(&self.context, &inputs, out)
         })
+    }
+
+    #[cfg(feature = "kernels")]
+    fn plain(&self) -> Result<&Prepared> {
+        if let Some(prepared) = self.without_activation.get() {
+            return Ok(prepared);
+        }
+        let problem = self.prepared.problem.without_activation();
+        let prepared = Prepared::new(&self.context, &problem, self.settings)?;
+        Ok(self.without_activation.get_or_init(|| prepared))
     }
 
     /// The route that the plan takes.

@@ -151,7 +151,7 @@ impl Blas {
     }
 
     #[inline]
-    fn prepare(&self, problem: &Problem) -> Result<Arc<Prepared>> {
+    pub(super) fn prepare(&self, problem: &Problem) -> Result<Arc<Prepared>> {
         self.plans.borrow_mut().follow(self.context.tuning_revision());
         Prepared::cached(&self.plans, &self.context, problem, self.settings)
     }

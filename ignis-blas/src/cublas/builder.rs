@@ -111,6 +111,18 @@ impl ProductBuilder<'_> {
         }
     }
 
+    /// One call for a problem that saves, and whose β is 0. No remedy knows of the saved matrix, so
+    /// this is `None` if any would be needed.
+    pub(crate) fn saving(self, problem: &Problem) -> Result<Option<Box<dyn Work>>> {
+        let Self { library, preferences, known, .. } = self;
+        if !library.errata.may_save(problem) {
+            return Ok(None);
+        }
+        let first = Query { library, problem: *problem, preferences, known }.first()?;
+        let Some(first) = first.filter(Offered::runs_as_it_is) else { return Ok(None) };
+        Ok(Some(Box::new(Matmul::new(library, problem, first.algorithm)?)))
+    }
+
     fn apply(self, remedy: Remedy, problem: &Problem) -> Result<Box<dyn Work>> {
         let remedy = prerequisite(remedy, problem).unwrap_or(remedy);
         let scratch = match remedy {

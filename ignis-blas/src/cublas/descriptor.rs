@@ -83,8 +83,11 @@ impl Descriptors {
         let operation = MatmulDescriptor(raw);
         operation.set(OperationKey::CUBLASLT_MATMUL_DESC_TRANSA, lowered.first.operation.raw())?;
         operation.set(OperationKey::CUBLASLT_MATMUL_DESC_TRANSB, lowered.second.operation.raw())?;
-        operation
-            .set(OperationKey::CUBLASLT_MATMUL_DESC_EPILOGUE, raw_epilogue(problem.epilogue))?;
+        operation.set(OperationKey::CUBLASLT_MATMUL_DESC_EPILOGUE, raw_epilogue(problem))?;
+        if problem.saves {
+            operation
+                .set(OperationKey::CUBLASLT_MATMUL_DESC_EPILOGUE_AUX_LD, lowered.out.ld as u64)?;
+        }
         if problem.device_scalars {
             let mode = cublasLtPointerMode_t::CUBLASLT_POINTER_MODE_DEVICE;
             operation.set(OperationKey::CUBLASLT_MATMUL_DESC_POINTER_MODE, mode)?;
@@ -122,12 +125,15 @@ impl Descriptors {
     pub(super) fn point_at(
         &self,
         problem: &Problem,
-        bias: *const u8,
+        [bias, saved]: [*const u8; 2],
         scales: [*const u8; 2],
     ) -> Result<()> {
         let set = |key, pointer: *const u8| self.operation.set(key, pointer.cast::<c_void>());
         if problem.epilogue.has_bias() {
             set(OperationKey::CUBLASLT_MATMUL_DESC_BIAS_POINTER, bias)?;
+        }
+        if problem.saves {
+            set(OperationKey::CUBLASLT_MATMUL_DESC_EPILOGUE_AUX_POINTER, saved)?;
         }
         if problem.a.kind.is_fp8() {
             let (first, second) = swapped(scales[0], scales[1]);
@@ -217,8 +223,10 @@ fn scale_modes(scaling: Scaling) -> Option<[i32; 2]> {
     }
 }
 
-fn raw_epilogue(epilogue: Epilogue) -> RawEpilogue {
-    match epilogue {
+fn raw_epilogue(problem: &Problem) -> RawEpilogue {
+    match problem.epilogue {
+        Epilogue::Gelu if problem.saves => RawEpilogue::CUBLASLT_EPILOGUE_GELU_AUX,
+        Epilogue::BiasGelu if problem.saves => RawEpilogue::CUBLASLT_EPILOGUE_GELU_AUX_BIAS,
         Epilogue::None => RawEpilogue::CUBLASLT_EPILOGUE_DEFAULT,
         Epilogue::Bias => RawEpilogue::CUBLASLT_EPILOGUE_BIAS,
         Epilogue::Relu => RawEpilogue::CUBLASLT_EPILOGUE_RELU,

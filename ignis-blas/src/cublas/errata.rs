@@ -164,6 +164,18 @@ impl Errata {
         (!problem.bias_aligned).then_some(Remedy::AlignBias)
     }
 
+    /// Whether one call may be trusted to save GELU's input. This is the class that the differential
+    /// test has passed on a card.
+    pub(super) fn may_save(self, problem: &Problem) -> bool {
+        let (Problem { a, c, d, .. }, (m, n, _)) = (problem, problem.size());
+        self.version >= 130_000
+            && (a.kind.is_half() && a.kind == d.kind)
+            && (c == d && d.shape.batches == 1 && m.min(n) > 1)
+            && problem.matrices().iter().all(|it| it.is_vectorised())
+            && self.refusal(problem).is_none()
+            && self.remedy(problem, Known::default()).is_none()
+    }
+
     /// NVIDIA's bug 6040940, for a small input that the matrices of a batch share.
     fn reads_past_a_shared_input(self, problem: &Problem) -> bool {
         let is_shared = |x: &Operand| {
@@ -185,6 +197,12 @@ impl Errata {
     ) -> Option<Erratum> {
         let (k, parts) = (problem.size().2, algorithm.split_k.max(1) as usize);
         let found = |text, remedy| Some(Erratum { text, remedy });
+        if problem.saves && (algorithm.id != HOPPER_FAMILY || parts > 1) {
+            return found(
+                "this algorithm is not known to save GELU's input in its own kernel",
+                None,
+            );
+        }
         if algorithm.id == HOPPER_FAMILY && self.has_hopper_family() {
             if self.version < 130_800
                 && !k.is_multiple_of(parts)

@@ -120,7 +120,7 @@ impl Query {
         let descriptors = Descriptors::new(&self.problem, self.library.errata)?;
         // A query reads no memory, but may look at whether these are set.
         let aligned = ptr::without_provenance(MIN_ALIGNMENT);
-        descriptors.point_at(&self.problem, aligned, [aligned; 2])?;
+        descriptors.point_at(&self.problem, [aligned; 2], [aligned; 2])?;
         Ok(descriptors)
     }
 

@@ -18,7 +18,7 @@ use crate::problem::product::Problem;
 pub(super) struct Matmul {
     library: Library,
     problem: Problem,
-    /// Each run points these at its own bias and scales.
+    /// Each run points these at its own bias, scales and saved matrix.
     descriptors: Descriptors,
     algorithm: Algorithm,
 }
@@ -64,7 +64,7 @@ impl Work for Matmul {
             workspace = workspace.wrapping_add(Self::scale_room(&self.problem));
         }
         let descriptors = &self.descriptors;
-        descriptors.point_at(&self.problem, pointers.bias, scales)?;
+        descriptors.point_at(&self.problem, [pointers.bias, pointers.saved], scales)?;
         let ((first, second), layouts) = (swapped(pointers.a, pointers.b), descriptors.layouts());
         let _exclusion = self.library.errata.exclusion(false);
         // SAFETY: the caller's promise; the descriptors and the algorithm were made for the problem.

@@ -8,7 +8,7 @@ use super::attempts::{Attempt, attempts};
 use super::context::Context;
 use super::settings::Settings;
 use crate::base::element::{Element, Product};
-use crate::base::error::{Error, Result};
+use crate::base::error::{Error, Result, naming};
 use crate::base::fallback::Fallback;
 use crate::cublas::algorithm::Algorithm;
 use crate::cublas::builder::ProductBuilder;
@@ -30,9 +30,11 @@ pub(crate) struct Prepared {
     pub(crate) work: Box<dyn Work>,
     /// The bytes of workspace that the work uses.
     pub(crate) workspace: usize,
-    preferences: Preferences,
+    pub(super) preferences: Preferences,
     /// The work for runs with α = 0, set up on first use. It is the same on every route.
     without_factors: OnceLock<Box<Self>>,
+    /// The work for [`Prepared::run_saving`], if there is any. Set up on first use.
+    pub(super) saving: OnceLock<Option<Box<Self>>>,
 }
 
 /// The work of a product with an empty output.
@@ -123,7 +125,7 @@ impl Prepared {
     }
 
     /// Reserves the work's workspace.
-    fn with(
+    pub(super) fn with(
         context: &Context,
         problem: &Problem,
         settings: Settings,
@@ -138,6 +140,7 @@ impl Prepared {
             work,
             preferences: settings.preferences,
             without_factors: OnceLock::new(),
+            saving: OnceLock::new(),
         })
     }
 
@@ -218,17 +221,34 @@ impl Prepared {
         out: BatchMut<'_, D>,
     ) -> Result<()> {
         let this = if inputs.ignores_factors() { self.without_factors(context)? } else { self };
-        let workspace = (this.workspace > 0).then(|| context.workspace());
+        // SAFETY: the caller's promise. Only `run_saving` reaches a problem that saves.
+        unsafe { this.queue(context, inputs, out, None) }
+    }
+
+    /// # Safety
+    /// As for `run_unchecked`. If the problem saves, `saved` is given, and is laid out as `out` is.
+    #[inline]
+    pub(super) unsafe fn queue<A: Product<B, D>, B: Element, D: Element>(
+        &self,
+        context: &Context,
+        inputs: &Inputs<'_, A, B, D>,
+        out: BatchMut<'_, D>,
+        saved: Option<BatchMut<'_, D>>,
+    ) -> Result<()> {
+        let workspace = (self.workspace > 0).then(|| context.workspace());
         let reserved = workspace.as_ref().map_or(0, |workspace| workspace.len());
-        assert!(reserved >= this.workspace, "the workspace was reserved, and only grows");
+        assert!(reserved >= self.workspace, "the workspace was reserved, and only grows");
         context.enqueue(|op| {
             let workspace = workspace
                 .as_ref()
-                .map(|shared| context.admit_workspace(op, shared, this.workspace));
-            let pointers =
+                .map(|shared| context.admit_workspace(op, shared, self.workspace));
+            let mut pointers =
                 inputs.admit(op, out, workspace.transpose()?.unwrap_or(std::ptr::null_mut()))?;
+            if let Some(saved) = saved {
+                pointers.saved = op.write(saved.data).map_err(naming("the saved input"))?.cast();
+            }
             // SAFETY: the operands are admitted and match the problem, and the workspace is large enough.
-            unsafe { this.work.run(op, &pointers) }
+            unsafe { self.work.run(op, &pointers) }
         })
     }
 }

@@ -57,33 +57,36 @@ impl<'a, A: Element, B: Element, D: Element> Inputs<'a, A, B, D> {
         self.alpha.0 == Zeroable::zeroed() && self.device_scalars.is_none()
     }
 
+    /// Whether β may be nonzero.
+    #[inline]
+    pub(crate) fn adds(&self) -> bool {
+        self.device_scalars.is_some() || self.beta.0 != Zeroable::zeroed()
+    }
+
     /// Whether the output may be read: C is the output itself, and β may be nonzero.
     #[cfg(feature = "kernels")]
     pub(crate) fn reads_output(&self) -> bool {
-        self.c.is_none() && (self.device_scalars.is_some() || self.beta.0 != Zeroable::zeroed())
+        self.c.is_none() && self.adds()
     }
 
     /// The problem for these inputs and `out`. This checks only what a `Problem` does not record;
     /// whoever prepares it calls [`Problem::check`].
     #[inline]
     pub(crate) fn problem(&self, out: BatchRef<'_, D>, precision: Precision) -> Result<Problem> {
-        fn of<T: Element>(view: BatchRef<'_, T>) -> Operand {
-            Operand::new(T::TYPE, view.shape, view.data.as_raw().addr())
-        }
         self.check_extras(out.shape.cols)?;
-        let d = of(out);
+        let d = Operand::of(out);
         // Each block's sum is scaled outside the tensor cores, so cuBLASLt has no fast accumulation for blocks.
         let fp8_fast_accumulation =
             precision.fp8_fast_accumulation && self.scaling != Scaling::Blocks;
         let precision = Precision { fp8_fast_accumulation, ..precision };
         Ok(Problem {
-            c: self.c.map_or(d, of),
+            c: self.c.map_or(d, Operand::of),
             epilogue: Epilogue::new(self.bias.is_some(), self.activation),
             bias_aligned: self.bias.is_none_or(|bias| bias.as_raw().addr().is_multiple_of(16)),
             device_scalars: self.device_scalars.is_some(),
             // With k = 0 there is nothing to scale.
             scaling: if self.a.shape.cols == 0 { Scaling::Whole } else { self.scaling },
-            ..Problem::new([of(self.a), of(self.b), d], precision)
+            ..Problem::new([Operand::of(self.a), Operand::of(self.b), d], precision)
         })
     }
 
@@ -186,6 +189,7 @@ impl<'a, A: Element, B: Element, D: Element> Inputs<'a, A, B, D> {
             b,
             c: if self.c.is_some() { read(op, "c", self.c.map(|c| c.data))? } else { d },
             d,
+            saved: ptr::null_mut(),
             bias: read(op, "the bias", self.bias)?,
             scales: [
                 read(op, "a's scale", self.scales.map(|scales| scales[0]))?,
@@ -194,7 +198,7 @@ impl<'a, A: Element, B: Element, D: Element> Inputs<'a, A, B, D> {
             alpha,
             beta,
             workspace,
-            adds: self.device_scalars.is_some() || self.beta.0 != Zeroable::zeroed(),
+            adds: self.adds(),
             frozen: [self.a.data.is_frozen(), self.b.data.is_frozen()],
         })
     }

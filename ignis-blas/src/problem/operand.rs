@@ -1,6 +1,7 @@
 use std::fmt;
 
-use crate::base::element::Type;
+use crate::base::element::{Element, Type};
+use crate::matrix::batch::BatchRef;
 use crate::matrix::shape::Shape;
 
 /// A matrix or a batch, without its address.
@@ -29,6 +30,11 @@ impl Operand {
         let shape =
             Shape { conjugated: shape.conjugated && kind.is_complex(), ..shape.normalised() };
         Self { kind, shape, alignment: alignment_class(address) }
+    }
+
+    #[inline]
+    pub(crate) fn of<T: Element>(view: BatchRef<'_, T>) -> Self {
+        Self::new(T::TYPE, view.shape, view.data.as_raw().addr())
     }
 
     /// The bytes from its first element to its last. A shape that overflows gives `usize::MAX`.

@@ -5,6 +5,7 @@ pub(crate) struct Pointers {
     pub(crate) b: *const u8,
     pub(crate) c: *const u8,
     pub(crate) d: *mut u8,
+    pub(crate) saved: *mut u8,
     pub(crate) bias: *const u8,
     pub(crate) scales: [*const u8; 2],
     /// On the host, unless the problem has device scalars.

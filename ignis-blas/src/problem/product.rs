@@ -43,6 +43,8 @@ pub(crate) struct Problem {
     pub(crate) c: Operand,
     pub(crate) d: Operand,
     pub(crate) epilogue: Epilogue,
+    /// Whether GELU's input is written too, to a matrix that is laid out as `d` is.
+    pub(crate) saves: bool,
     /// Whether the bias, if there is one, starts on 16 bytes.
     pub(crate) bias_aligned: bool,
     pub(crate) device_scalars: bool,
@@ -65,6 +67,7 @@ impl Problem {
             c: d,
             d,
             epilogue: Epilogue::None,
+            saves: false,
             bias_aligned: true,
             device_scalars: false,
             scaling: Scaling::Whole,
@@ -98,6 +101,12 @@ impl Problem {
 
     pub(crate) fn with_epilogue(&self, epilogue: Epilogue) -> Self {
         Self { epilogue, bias_aligned: self.bias_aligned || !epilogue.has_bias(), ..*self }
+    }
+
+    /// The same problem with its bias, if it has one, and nothing after that.
+    #[cfg(feature = "kernels")]
+    pub(crate) fn without_activation(&self) -> Self {
+        self.with_epilogue(if self.epilogue.has_bias() { Epilogue::Bias } else { Epilogue::None })
     }
 
     /// The same problem with every operand aligned to `bytes`, or to its element if that is more.
@@ -200,6 +209,7 @@ impl fmt::Display for Problem {
             write!(f, ", {}", self.epilogue)?;
         }
         let flags = [
+            (self.saves, "saving"),
             (!self.bias_aligned, "unaligned bias"),
             (self.device_scalars, "device scalars"),
             (self.scaling == Scaling::Rows, "row scales"),

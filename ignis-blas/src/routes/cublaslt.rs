@@ -2,6 +2,7 @@
 
 use super::choice::{Candidate, Choice};
 use super::kind::RouteKind;
+use super::profile::Profile;
 use super::provider::{Offer, Provider, Request, SetUpError};
 use crate::base::card::Card;
 use crate::base::error::Result;
@@ -12,6 +13,16 @@ use crate::problem::demands::unmet_layout;
 use crate::problem::product::Problem;
 
 pub(crate) struct CublasLtRoute;
+
+impl CublasLtRoute {
+    /// The call for a problem that saves, where it beats a product and a pass over its output.
+    pub(crate) fn saving(request: Request<'_>) -> Result<Option<Box<dyn Work>>> {
+        if request.problem.size().2 >= Profile::of(request.card).saves_below_k {
+            return Ok(None);
+        }
+        ProductBuilder::new(request.library, request.preferences).saving(request.problem)
+    }
+}
 
 impl Provider for CublasLtRoute {
     fn kind(&self) -> RouteKind {

@@ -22,6 +22,9 @@ pub(super) struct Profile {
     /// The decodes on which ignis's kernels beat cuBLASLt.
     pub(super) decode_wins: &'static [Region],
     pub(super) restaging: Rates,
+    /// cuBLASLt's kernels that save GELU's input spare a pass over the output, but multiply more
+    /// slowly. They win below this k, as `cargo xtask bench epilogues` shows.
+    pub(super) saves_below_k: usize,
 }
 
 /// The bytes of weights per SM at which the best kernel changes.
@@ -159,6 +162,7 @@ const HOPPER: Profile = Profile {
         Region { rows: 9..=16, k: at_least(512), outputs: 0..=24, ..UNALIGNED_BY_K },
     ],
     restaging: RATES,
+    saves_below_k: 2048,
 };
 
 const UNMEASURED: Profile = Profile {
@@ -168,5 +172,6 @@ const UNMEASURED: Profile = Profile {
     ],
     // Before Hopper the aligned kernels are much less ahead of the others.
     restaging: Rates { aligned: (0.96e6, 0.8), copy_launch: 4.0, margin: 1.5, ..RATES },
+    saves_below_k: 0,
     ..HOPPER
 };
