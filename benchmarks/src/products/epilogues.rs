@@ -1,12 +1,12 @@
 //! `epilogues`: the epilogues of training, beside cuBLASLt's fused ones.
 
 use anyhow::{Result, ensure};
-use ignis::blas::Extras;
+use ignis::blas::{Extras, Float};
 use ignis::prelude::*;
-use ignis::sys::cublaslt::{cublasLtEpilogue_t as Raw, cublasLtHandle_t};
+use ignis::sys::cublaslt::cublasLtEpilogue_t as Raw;
 
 use super::cublas::WORKSPACE;
-use super::fused::{self, Fused, Sides};
+use super::fused::{Fused, Handle, Sides};
 use super::label;
 use super::operands::Size;
 use crate::table::{Table, figure, ratio};
@@ -45,7 +45,7 @@ const STEPS: [(&str, Step, Raw); 5] = [
 ];
 
 pub fn run(device: Device, _: &[String]) -> Result<()> {
-    let (blas, handle) = (Blas::new(&Stream::new(device)?)?, fused::handle(device)?);
+    let (blas, handle) = (Blas::new(&Stream::new(device)?)?, Handle::new(device)?);
     let header = ["m, n, k", "fused", "fused, best of 8", "ignis", "gain", "over the best"];
     let mut tables =
         STEPS.map(|(name, ..)| Table::new(format!("A product with {name}, µs"), &header));
@@ -62,14 +62,14 @@ pub fn run(device: Device, _: &[String]) -> Result<()> {
 }
 
 /// For each step, ignis's time and that of each of cuBLASLt's algorithms.
-fn times(blas: &Blas, handle: cublasLtHandle_t, [m, n, k]: Size) -> Result<Vec<(f64, Vec<f64>)>> {
+fn times(blas: &Blas, handle: Handle, [m, n, k]: Size) -> Result<Vec<(f64, Vec<f64>)>> {
     let stream = blas.stream();
     let zeros = |rows, cols| Matrix::<bf16>::zeroed(stream, rows, cols);
     let (x, dz) = (random(stream, m, k, 1.0)?, random(stream, m, n, 1.0)?);
     let (up, down) = (random(stream, n, k, 1.0 / 32.0)?, random(stream, k, n, 1.0 / 32.0)?);
     let (bias, workspace) = (random(stream, 1, n, 0.5)?, DeviceBuffer::zeroed(stream, WORKSPACE)?);
     let mut sides = Sides { vector: zeros(1, n)?, saved: zeros(m, n)?, workspace };
-    let (mut z, mut sums) = (zeros(m, n)?, DeviceBuffer::<f32>::zeroed(stream, n)?);
+    let (mut z, mut sums) = (zeros(m, n)?, Matrix::<f32>::zeroed(stream, 1, n)?);
 
     let time_step = |(name, step, epilogue)| {
         let [a, b] = match step {
@@ -98,7 +98,13 @@ fn times(blas: &Blas, handle: cublasLtHandle_t, [m, n, k]: Size) -> Result<Vec<(
             let time = replayed(stream, CALLS, |_| unsafe {
                 fused.run(rank, &mut sides, &mut their_out)
             })?;
-            let error = distance(&out, &their_out)?;
+            let side_error = match step {
+                Step::Gelu => distance(&z, &sides.saved)?,
+                // The backward step shows whether the mask is right.
+                Step::Relu => 0.0,
+                _ => distance(&sums, &sides.vector)?,
+            };
+            let error = distance(&out, &their_out)? + side_error;
             ensure!(error < 0.02, "{name} of {m}, {n}, {k} is {error:.1e} from cuBLASLt's");
             Ok(time)
         };
@@ -108,9 +114,10 @@ fn times(blas: &Blas, handle: cublasLtHandle_t, [m, n, k]: Size) -> Result<Vec<(
 }
 
 /// ‖ours − theirs‖ ÷ ‖theirs‖ over the last rows.
-fn distance(ours: &Matrix<bf16>, theirs: &Matrix<bf16>) -> Result<f64> {
-    let last = |all: &Matrix<bf16>| all.block(all.rows() - 16.., ..)?.to_vec();
-    let pairs = last(ours)?.into_iter().zip(last(theirs)?).map(|(a, b)| (a.to_f64(), b.to_f64()));
+fn distance<T: Float + Into<f64>>(ours: &Matrix<T>, theirs: &Matrix<bf16>) -> Result<f64> {
+    let first = ours.rows().saturating_sub(16);
+    let (ours, theirs) = (ours.block(first.., ..)?.to_vec()?, theirs.block(first.., ..)?.to_vec()?);
+    let pairs = ours.into_iter().zip(theirs).map(|(a, b)| (a.into(), b.to_f64()));
     let (error, size) = pairs.fold((0.0, 0.0), |(e, s), (a, b)| (e + (a - b).powi(2), s + b * b));
     Ok((error / size).sqrt())
 }

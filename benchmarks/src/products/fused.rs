@@ -32,11 +32,17 @@ pub struct Fused<'a> {
     pub algorithms: Vec<cublasLtMatmulAlgo_t>,
 }
 
-pub fn handle(device: Device) -> Result<cublasLtHandle_t> {
-    let mut handle = null_mut();
-    // SAFETY: `handle` outlives the call.
-    check(device.with_current(|| Ok(unsafe { cublasLtCreate(&mut handle) }))?)?;
-    Ok(handle)
+/// It lives as long as the process.
+#[derive(Clone, Copy)]
+pub struct Handle(cublasLtHandle_t);
+
+impl Handle {
+    pub fn new(device: Device) -> Result<Self> {
+        let mut handle = null_mut();
+        // SAFETY: `handle` outlives the call.
+        check(device.with_current(|| Ok(unsafe { cublasLtCreate(&mut handle) }))?)?;
+        Ok(Self(handle))
+    }
 }
 
 fn layout(shape: Shape) -> Result<cublasLtMatrixLayout_t> {
@@ -50,7 +56,7 @@ fn layout(shape: Shape) -> Result<cublasLtMatrixLayout_t> {
 
 impl<'a> Fused<'a> {
     pub fn new(
-        handle: cublasLtHandle_t,
+        Handle(handle): Handle,
         [a, b]: [MatRef<'a, bf16>; 2],
         epilogue: cublasLtEpilogue_t,
         sides: &mut Sides,

@@ -168,7 +168,7 @@ impl Errata {
     /// test has passed on a card.
     pub(super) fn may_save(self, problem: &Problem) -> bool {
         let (Problem { a, c, d, .. }, (m, n, _)) = (problem, problem.size());
-        self.version >= 130_000
+        (self.version >= 130_000 && self.arch.major() == 9)
             && (a.kind.is_half() && a.kind == d.kind)
             && (c == d && d.shape.batches == 1 && m.min(n) > 1)
             && problem.matrices().iter().all(|it| it.is_vectorised())

@@ -118,9 +118,10 @@ impl Query {
 
     fn descriptors(self) -> Result<Descriptors> {
         let descriptors = Descriptors::new(&self.problem, self.library.errata)?;
-        // A query reads no memory, but may look at whether these are set.
+        // A query reads no memory, but may look at whether these are set, and at their alignment.
         let aligned = ptr::without_provenance(MIN_ALIGNMENT);
-        descriptors.point_at(&self.problem, [aligned; 2], [aligned; 2])?;
+        let saved = ptr::without_provenance(self.problem.d.alignment.into());
+        descriptors.point_at(&self.problem, [aligned, saved], [aligned; 2])?;
         Ok(descriptors)
     }
 

@@ -23,7 +23,7 @@ pub(super) struct Profile {
     pub(super) decode_wins: &'static [Region],
     pub(super) restaging: Rates,
     /// cuBLASLt's kernels that save GELU's input spare a pass over the output, but multiply more
-    /// slowly. They win below this k, as `cargo xtask bench epilogues` shows.
+    /// slowly. They win below this k. With 0 here, `cargo xtask bench epilogues` times both ways.
     pub(super) saves_below_k: usize,
 }
 

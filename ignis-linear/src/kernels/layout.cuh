@@ -133,6 +133,7 @@ struct Layout {
         INLINE Group get(int half, int index) const {
             const int at = half * GROUPS + index;
             const u32 both = factors.at[half];
+            // Q4_K's scales and minimums have six bits, so no sign.
             if (HAS_MINIMUM) return {0, small_scales.times(at, F16::widen(both)), zeros.times(at, F16::widen(both >> 16))};
             return group(SCALE_BYTES == 1 ? small_scales[at] : scales.at[at], zeros[at], both);
         }

@@ -14,6 +14,7 @@ struct Multiplier {
     static constexpr int STEPS = R::COLUMNS / 16, GROUP_STEPS = STEPS / L::GROUPS, EIGHTS = T::EIGHTS;
     // A minimum multiplies the sum of its group of x. An A of −1 / GAIN gives that in the totals' units.
     static constexpr u32 SUMMING = SIGNS | POWERS<X, 1 - X::MANTISSA>;
+    static_assert(!L::HAS_MINIMUM || L::template GAIN<X> == 1 << X::MANTISSA - 1);
     typedef float TileSums[EIGHTS][4];
 
     // A lane's part of one unit.

@@ -87,8 +87,8 @@ INLINE u32 with_low_byte(u32 high, u32 word, int index) { return __byte_perm(wor
 INLINE u32 turned_left(u32 word, u32 bits) { return __funnelshift_l(word, word, bits); }
 
 // A 1 that the compiler cannot see. It would turn a multiplication by a known power of two into a
-// shift, which runs on the pipe that the masks already keep busy. And it would load a second constant
-// anew for each instruction, rather than keep it in a register.
+// shift, which runs on the pipe that the masks already keep busy. A constant that is multiplied by
+// this also stays in a register, where the compiler would load it anew for each use.
 INLINE u32 hidden_one() { return blockDim.y; }
 
 // Whether both 16-bit types have `fma_pairs`.

@@ -18,6 +18,7 @@ template <class T, class L>
 INLINE void decode_pair(u32 word, int pair, const typename L::Group& group, typename T::Bits* to) {
     // Scales of the output's type need no detour through f32 to be rounded once.
     if constexpr (HAS_PAIRS && L::SCALE_KIND == SCALE_OF<T>) {
+        static_assert(L::CODE == INT4 || L::template GAIN<T> == 1);
         u32 both = L::template decode<T>(word, pair, group.zero);
         if (L::CODE == INT4) both = T::fma_pairs(both, POWERS<T, T::MANTISSA - 1>, SIGNS);
         both = T::fma_pairs(both, T::round(group.scale) * 0x10001u, SIGNS);
