@@ -78,12 +78,11 @@ pub fn compare(
 
 /// Bounds on the sum of each column of all the matrices, added in any order in the type `kind`.
 pub fn column_sums(of: &Operand, kind: Type) -> Vec<[f64; 2]> {
-    let mut columns = vec![(0.0, 0.0, true); of.layout.cols];
-    for at in of.positions() {
-        let (x, (sum, size, is_whole)) = (of.get(at).re, &mut columns[at[2]]);
-        (*sum, *size, *is_whole) = (*sum + x, *size + x.abs(), *is_whole && x.fract() == 0.0);
-    }
-    let bounds = |(sum, size, is_whole): (f64, f64, bool)| {
+    let mut columns = vec![Vec::new(); of.layout.cols];
+    of.positions().for_each(|at| columns[at[2]].push(of.get(at).re));
+    let bounds = |column: Vec<f64>| {
+        let (sum, size) = (sum_by_halves(&column), column.iter().map(|x| x.abs()).sum::<f64>());
+        let is_whole = column.iter().all(|x| x.fract() == 0.0);
         let error = if is_whole && size < 1e7 {
             0.0
         } else {
@@ -92,6 +91,12 @@ pub fn column_sums(of: &Operand, kind: Type) -> Vec<[f64; 2]> {
         [sum - error, sum + error]
     };
     columns.into_iter().map(bounds).collect()
+}
+
+/// A running sum of many equal terms would drift further than the result under test may.
+fn sum_by_halves(terms: &[f64]) -> f64 {
+    let (first, second) = terms.split_at(terms.len() / 2);
+    if first.is_empty() { terms.iter().sum() } else { sum_by_halves(first) + sum_by_halves(second) }
 }
 
 /// The largest size, or NaN if there is one.
