@@ -84,15 +84,14 @@ impl Fused {
         Self { way, kind, operands, beta, activation: Activation::Gelu, ..self }
     }
 
-    /// The most that GELU may be off by, relative to its input. cuBLASLt's tanh has 11 bits.
-    fn gelu_error(&self) -> f64 {
+    /// Whether GELU may be cuBLASLt's, whose tanh has 11 bits.
+    fn may_fuse_gelu(&self) -> bool {
         let has = |of: Of| self.operands[of as usize].is_some();
-        let only_saves = ![Of::Biases, Of::Input, Of::Sums].into_iter().any(has);
-        match self.kind {
-            F64 => 1e-13,
-            Bf16 | F16 if only_saves && self.beta == 0.0 => 1e-3,
-            _ => 1e-5,
-        }
+        let [Some(a), .., Some(out)] = self.operands else { return false };
+        matches!(self.kind, Bf16 | F16)
+            && (a.kind == self.kind && out.batches == 1)
+            && (self.alpha != 0.0 && self.beta == 0.0)
+            && ![Of::Biases, Of::Input, Of::Sums].into_iter().any(has)
     }
 
     fn draw_any(dice: &mut Dice, limits: Limits) -> Self {
@@ -365,7 +364,8 @@ impl Fused {
             let (x, error) = match self.activation {
                 Activation::None => (z, 0.0),
                 Activation::Relu => (z.max(0.0), 0.0),
-                Activation::Gelu => (gelu(z)[0], self.gelu_error() * z.abs()),
+                Activation::Gelu if self.may_fuse_gelu() => (gelu(z)[0], 1e-3 * z.abs()),
+                Activation::Gelu => (gelu(z)[0], unit * z.abs()),
             };
             match get(Of::Input, at) {
                 None => (x, error),
