@@ -5,8 +5,10 @@ use ignis::blas::{Extras, Float};
 use ignis::prelude::*;
 use ignis::sys::cublaslt::cublasLtEpilogue_t as Raw;
 
+use super::accuracy::relative_error;
 use super::cublas::WORKSPACE;
-use super::fused::{Fused, Handle, Sides};
+use super::cublaslt::Handle;
+use super::fused::{Fused, Sides};
 use super::label;
 use super::operands::Size;
 use crate::table::{Table, figure, ratio};
@@ -117,7 +119,5 @@ fn times(blas: &Blas, handle: Handle, [m, n, k]: Size) -> Result<Vec<(f64, Vec<f
 fn distance<T: Float + Into<f64>>(ours: &Matrix<T>, theirs: &Matrix<bf16>) -> Result<f64> {
     let first = ours.rows().saturating_sub(16);
     let (ours, theirs) = (ours.block(first.., ..)?.to_vec()?, theirs.block(first.., ..)?.to_vec()?);
-    let pairs = ours.into_iter().zip(theirs).map(|(a, b)| (a.into(), b.to_f64()));
-    let (error, size) = pairs.fold((0.0, 0.0), |(e, s), (a, b)| (e + (a - b).powi(2), s + b * b));
-    Ok((error / size).sqrt())
+    Ok(relative_error(ours.into_iter().zip(theirs).map(|(a, b)| (a.into(), b.to_f64()))))
 }

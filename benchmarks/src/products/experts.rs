@@ -9,6 +9,7 @@ use anyhow::{Result, ensure};
 use ignis::linear::{Format, Layer, Linear, Weights};
 use ignis::prelude::*;
 
+use super::accuracy::relative_error;
 use super::operands::Pool;
 use crate::peers;
 use crate::table::{Table, figure, ratio};
@@ -155,7 +156,7 @@ fn check(
         let (x, w) = (x.block(row..=row, ..)?.to_vec()?, dense[side].block(at..=at, ..)?.to_vec()?);
         anyhow::Ok(x.iter().zip(w).map(|(x, w)| x.to_f64() * f64::from(w)).sum::<f64>())
     };
-    let (mut error, mut size) = (0.0, 0.0);
+    let mut pairs = Vec::new();
     for (i, j) in (0..=24).map(|step| ((y.rows() - 1) * step / 24, (n - 1) * step / 24)) {
         let exact = if weights.len() == 2 {
             let gate = dot(1, i / chosen, i, j)?;
@@ -165,14 +166,9 @@ fn check(
                 .map(|slot| dot(0, slot, slot, j))
                 .sum::<Result<f64>>()?
         };
-        error += (y.block(i..=i, j..=j)?.to_vec()?[0].to_f64() - exact).powi(2);
-        size += exact * exact;
+        pairs.push((y.block(i..=i, j..=j)?.to_vec()?[0].to_f64(), exact));
     }
-    ensure!(
-        (error / size).sqrt() <= 5e-3,
-        "{:?} is off by {:.1e}",
-        weights[0],
-        (error / size).sqrt()
-    );
+    let error = relative_error(pairs);
+    ensure!(error <= 5e-3, "{:?} is off by {error:.1e}", weights[0]);
     Ok(())
 }

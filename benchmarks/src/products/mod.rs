@@ -2,12 +2,15 @@
 //!
 //! `aligned`, `decode`, `unaligned`, `sweep`, `quantized` and `experts` are the suites. A `contest` checks and times
 //! several ways on the same `operands`, with `cublas` and `cudarc_peer` as peers, and `between` as the kernel that
-//! separates a model's products. `host` times the calls themselves. `epilogues` is a suite too, with `fused` as its peer.
+//! separates a model's products. `host` times the calls themselves, beside `cublaslt`'s. `epilogues` is a suite too,
+//! with `fused` as its peer. `accuracy` has the error that they all check.
 
+mod accuracy;
 pub mod aligned;
 mod between;
 mod contest;
 mod cublas;
+mod cublaslt;
 mod cudarc_peer;
 pub mod decode;
 pub mod epilogues;

@@ -6,6 +6,8 @@ use ignis::mem::DeviceSlice;
 use ignis::prelude::*;
 use ignis::sys::runtime::cudaDataType;
 
+use super::accuracy::relative_error;
+
 /// m, n and k.
 pub type Size = [usize; 3];
 
@@ -127,7 +129,7 @@ impl<T: Number> Pool<T> {
         let ([m, n, k], [a, b]) = (layout.size, self.offsets(layout, 0));
         let value = |at: usize| -> f64 { self.values[at % PERIOD].into() };
         let mut random = fastrand::Rng::with_seed(2);
-        let (mut error, mut size) = (0.0, 0.0);
+        let mut pairs = Vec::new();
         for i in [0, m / 2, m - 1] {
             let row = c.block(i..=i, ..)?.to_vec()?;
             for j in (0..(500_000 / k).clamp(8, 256)).map(|_| random.usize(..n)).chain([0, n - 1]) {
@@ -135,11 +137,9 @@ impl<T: Number> Pool<T> {
                     value(a + if layout.transposed[0] { p * m + i } else { i * k + p })
                         * value(b + if layout.transposed[1] { j * k + p } else { p * n + j })
                 };
-                let exact: f64 = (0..k).map(term).sum();
-                error += (row[j].into() - exact).powi(2);
-                size += exact * exact;
+                pairs.push((row[j].into(), (0..k).map(term).sum()));
             }
         }
-        Ok((error / size).sqrt())
+        Ok(relative_error(pairs))
     }
 }

@@ -7,6 +7,7 @@ use anyhow::{Result, ensure};
 use ignis::linear::{Format, Gguf, Layer, Linear, Scales, Source, Weights};
 use ignis::prelude::*;
 
+use super::accuracy::relative_error;
 use super::between::Between;
 use super::contest::{Arena, Contest};
 use super::decode::WEIGHTS;
@@ -242,7 +243,7 @@ fn source<'a>(
 
 /// ‖y − x·wᵀ‖ ÷ ‖x·wᵀ‖ in f64, over some of the elements.
 fn error(x: MatRef<'_, bf16>, w: &Matrix<f32>, y: &Matrix<bf16>) -> Result<f64> {
-    let (m, n, mut error, mut size) = (y.rows(), y.cols(), 0.0, 0.0);
+    let (m, n, mut pairs) = (y.rows(), y.cols(), Vec::new());
     let columns = (0..n).step_by(n / 24 + 1).chain([n - 1]);
     let rows =
         columns.map(|j| Ok((j, w.block(j..=j, ..)?.to_vec()?))).collect::<Result<Vec<_>>>()?;
@@ -250,9 +251,8 @@ fn error(x: MatRef<'_, bf16>, w: &Matrix<f32>, y: &Matrix<bf16>) -> Result<f64> 
         let (x, y) = (x.block(i..=i, ..)?.to_vec()?, y.block(i..=i, ..)?.to_vec()?);
         for (j, w) in &rows {
             let exact: f64 = x.iter().zip(w).map(|(x, &w)| x.to_f64() * f64::from(w)).sum();
-            error += (y[*j].to_f64() - exact).powi(2);
-            size += exact * exact;
+            pairs.push((y[*j].to_f64(), exact));
         }
     }
-    Ok((error / size).sqrt())
+    Ok(relative_error(pairs))
 }
