@@ -58,6 +58,8 @@ struct Epilogue {
         const auto change = [&](auto to) {
             each<R * N>([&](int i) { rows.first[i / N].at[i % N] = to(rows.first[i / N].at[i % N], rows.second[i / N].at[i % N]); });
         };
+        // One branch in place of seven: a small product waits for each.
+        if (!((u64)biases[0] | activation | is_gated | adds)) return write<X>(rows, column, count);
         if (biases[0]) add_bias(biases[0], rows.first);
         if (biases[1]) add_bias(biases[1], rows.second);
         if (activation == SILU) {

@@ -9,8 +9,8 @@
 #include "async.cuh"
 #include "task.cuh"
 
-// The weights that a block asks L2 for beyond its ring, while it waits for the kernel before it. More would slow
-// that one down.
+// The weights that a block asks L2 for at a time: as it starts, and beyond its ring while it waits for the kernel
+// before it. More would delay its own first copies, or slow that kernel down.
 constexpr u32 PREFETCH_BYTES = 16 << 10;
 
 // A warp calls this, for the first of the `bytes` at offset `start` of each of the tiles.
@@ -37,6 +37,16 @@ struct Ring {
     INLINE u8* weights() const { return dynamic_shared() + T::DEPTH * X_BYTES + slot * WEIGHT_BYTES; }
     INLINE Barrier* filled() const { return (Barrier*)(dynamic_shared() + BARRIERS_AT) + slot; }
     INLINE Barrier* emptied() const { return filled() + T::DEPTH; }
+
+    // The whole block calls this first, since the first copy is some 500 ns of instructions away. The last warps,
+    // which have no barrier to initialize, take a tile each.
+    static INLINE void prefetch_start(const Product& p, Range tiles) {
+        constexpr u64 SHARE = PREFETCH_BYTES / T::PASS & ~15u;
+        const u32 paired = p.paired(), own = uniform(T::THREADS / 32 - 1 - threadIdx.x / 32), tile = tiles.first + (own >> paired);
+        const u64 start = (u64)p.units.at(blockIdx.y).first * L::UNIT_BYTES;
+        if (own >= T::PASS || tile >= min(tiles.end, p.tiles()) || start >= p.tile_stride || threadIdx.x % 32 > 0) return;
+        prefetch_run((own & paired ? p.weights[1] : p.weights[0]) + tile * p.tile_stride + start, min(SHARE, p.tile_stride - start));
+    }
 
     // The whole block calls this. Initializing a barrier is slow, so the slots are shared among the
     // warps.
@@ -99,12 +109,13 @@ struct Ring {
             const u32 place = batch.first + min(index * ROW_STEP + own_row, batch.rows - 1);
             rows[index] = p.x + (ROUTED ? p.slot_at(place) / p.slots_in_row : place) * p.x_stride + 8 * vector;
         }
-        if (!ROUTED) await_inputs();
 #pragma unroll 1
         for (u32 first = units.first; first < units.end; first += T::TEAMS, advance()) {
             const u32 unit = first + own_team;
             u8* const to = x() + (T::HALVES * own_team + vector / 8) * HALF_BYTES + own_row * 128;
             await_room();
+            // Here and not before the loop, so that nothing is left to compute when the wait ends.
+            if (!ROUTED) await_inputs();
 #pragma unroll
             for (int row = 0; row < T::ROWS; row += ROW_STEP) {
                 const u16* const from = rows[row / ROW_STEP] + (u64)unit * COLUMNS;

@@ -10,12 +10,14 @@ struct FusedProduct {
 template <class X, class L, class T>
 __global__ void __launch_bounds__(T::THREADS, T::RESIDENT) fused(FusedProduct arguments) {
     const Product& p = arguments.product;
+    const Range tiles = arguments.tiles.at(blockIdx.x);
+    // With more rows it slows the largest products by more than it gains the others.
+    if constexpr (T::ROWS <= 8) Ring<L, T>::prefetch_start(p, tiles);
     // A gated product whose blocks each fill an SM does not release its dependents early. The
     // smaller product that follows it would put two blocks on each SM that comes free first, and
     // none on others.
     if (T::RESIDENT > 1 || !p.paired()) release_dependents(p.epilogue.is_f32);
     Ring<L, T>::start();
-    const Range tiles = arguments.tiles.at(blockIdx.x);
     const u32 first_row = blockIdx.z * T::ROWS, rows = min(p.m - first_row, (u32)T::ROWS), pass = T::PASS >> p.paired();
     Block<X, L, T, false>::run(p, [&](auto run_task) {
 #pragma unroll 1

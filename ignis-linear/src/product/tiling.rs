@@ -17,6 +17,9 @@ const ARRANGEMENTS: [(usize, usize); 9] =
 /// The shared memory that the driver reserves for each block.
 const RESERVED_SHARED: usize = 1024;
 const MAX_DEPTH: usize = 12;
+/// With one row, a ring of over four slots stays within this. A deeper one lets some multiprocessors take more than
+/// their share of the bandwidth, and the others then finish late.
+const ONE_ROW_RING_BYTES: usize = 144 << 10;
 /// The shared memory that the sums may take, unless eight rows of them need more.
 const SUM_BYTES: usize = 18 << 10;
 
@@ -139,7 +142,9 @@ impl Tiling {
     /// The ring slots that fit beside a tiling that has none yet.
     fn most_depth(self, card: &Card, layout: Layout) -> usize {
         let room = card.shared_for(self.resident).saturating_sub(self.shared_bytes(layout));
-        MAX_DEPTH.min(room / self.slot_bytes(layout))
+        let slot = self.slot_bytes(layout);
+        let useful = if self.rows == 1 { (ONE_ROW_RING_BYTES / slot).max(4) } else { MAX_DEPTH };
+        MAX_DEPTH.min(useful).min(room / slot)
     }
 
     /// This tiling with as many ring slots and x-copying warps as fit, or `None` if it does not
