@@ -1,4 +1,4 @@
-//! The measure by which every suite checks a result before timing it.
+//! The measure by which the suites check a result before timing it.
 
 /// ‖got − exact‖ ÷ ‖exact‖ over pairs of (got, exact).
 pub fn relative_error(pairs: impl IntoIterator<Item = (f64, f64)>) -> f64 {

@@ -41,6 +41,7 @@ fn layout(shape: Shape) -> Result<cublasLtMatrixLayout_t> {
     Ok(layout)
 }
 
+/// The address of its first element.
 pub fn start(matrix: &mut Matrix<bf16>) -> *mut c_void {
     matrix.as_device_slice_mut().as_raw_mut().cast()
 }
@@ -90,8 +91,9 @@ impl<'a> Matmul<'a> {
     }
 
     /// # Safety
-    /// `out` has the product's shape, `workspace` has [`WORKSPACE`] bytes, and each pointer that was set has what
-    /// the epilogue needs. These and the factors belong to `stream`, and outlive its work and any graph of it.
+    /// `algorithm` is one of [`Self::algorithms`]. `out` has the product's shape, `workspace` has [`WORKSPACE`] bytes,
+    /// and each pointer that was set has what the epilogue needs. These and the factors belong to `stream`, and outlive
+    /// its work and any graph of it.
     pub unsafe fn run(
         &self,
         algorithm: &cublasLtMatmulAlgo_t,

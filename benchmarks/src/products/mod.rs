@@ -3,7 +3,7 @@
 //! `aligned`, `decode`, `unaligned`, `sweep`, `quantized` and `experts` are the suites. A `contest` checks and times
 //! several ways on the same `operands`, with `cublas` and `cudarc_peer` as peers, and `between` as the kernel that
 //! separates a model's products. `host` times the calls themselves, beside `cublaslt`'s. `epilogues` is a suite too,
-//! with `fused` as its peer. `accuracy` has the error that they all check.
+//! with `fused` as its peer. `accuracy` measures a result's error.
 
 mod accuracy;
 pub mod aligned;

@@ -38,8 +38,8 @@ struct Ring {
     INLINE Barrier* filled() const { return (Barrier*)(dynamic_shared() + BARRIERS_AT) + slot; }
     INLINE Barrier* emptied() const { return filled() + T::DEPTH; }
 
-    // The whole block calls this first, since the first copy is some 500 ns of instructions away. The last warps,
-    // which have no barrier to initialize, take a tile each.
+    // Asks L2 for the start of the first task's tiles, since the first copy is some 500 ns of instructions away. The
+    // whole block calls this. A warp takes at most one tile, from the last warp on: the first ones are busiest in `start`.
     static INLINE void prefetch_start(const Product& p, Range tiles) {
         constexpr u64 SHARE = PREFETCH_BYTES / T::PASS & ~15u;
         const u32 paired = p.paired(), own = uniform(T::THREADS / 32 - 1 - threadIdx.x / 32), tile = tiles.first + (own >> paired);
@@ -114,7 +114,8 @@ struct Ring {
             const u32 unit = first + own_team;
             u8* const to = x() + (T::HALVES * own_team + vector / 8) * HALF_BYTES + own_row * 128;
             await_room();
-            // Here and not before the loop, so that nothing is left to compute when the wait ends.
+            // In the loop, so that nothing is left to compute when the first wait ends. Later ones return at once.
+            // With no units, the block still waits in the warps that multiply.
             if (!ROUTED) await_inputs();
 #pragma unroll
             for (int row = 0; row < T::ROWS; row += ROW_STEP) {

@@ -11,7 +11,7 @@ template <class X, class L, class T>
 __global__ void __launch_bounds__(T::THREADS, T::RESIDENT) fused(FusedProduct arguments) {
     const Product& p = arguments.product;
     const Range tiles = arguments.tiles.at(blockIdx.x);
-    // With more rows it slows the largest products by more than it gains the others.
+    // With more rows the prefetch gains little, and slows the largest products.
     if constexpr (T::ROWS <= 8) Ring<L, T>::prefetch_start(p, tiles);
     // A gated product whose blocks each fill an SM does not release its dependents early. The
     // smaller product that follows it would put two blocks on each SM that comes free first, and

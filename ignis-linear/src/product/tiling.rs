@@ -139,7 +139,7 @@ impl Tiling {
             .then(|| Self { depth: bare.most_depth(card, layout), ..bare })
     }
 
-    /// The ring slots that fit beside a tiling that has none yet.
+    /// The ring slots that fit, and are of use, in a tiling that has none yet.
     fn most_depth(self, card: &Card, layout: Layout) -> usize {
         let room = card.shared_for(self.resident).saturating_sub(self.shared_bytes(layout));
         let slot = self.slot_bytes(layout);
@@ -147,8 +147,7 @@ impl Tiling {
         MAX_DEPTH.min(useful).min(room / slot)
     }
 
-    /// This tiling with as many ring slots and x-copying warps as fit, or `None` if it does not
-    /// fit.
+    /// This tiling with its ring and as many x-copying warps as fit, or `None` if it does not fit.
     fn fitted(self, card: &Card, layout: Layout) -> Option<Self> {
         let depth = self.most_depth(card, layout);
         let each =
