@@ -32,11 +32,16 @@ impl Data {
         let x_sizes: Vec<f64> = (0..case.x.rows).map(size).collect();
         let (experts, chosen) = case.mixture.map_or((1, 1), |it| (it.experts, it.chosen));
         let way = case.mixture.map(|mixture| mixture.way);
+        // The reader rounds a code times any f32, where the kernel scales the exact sum of codes.
+        let is_approximate = [Some(case.weights), case.gate].map(|it| {
+            rounding == Type::F32 && it.is_some_and(|it| it.is_wild && it.scale == Type::F32)
+        });
         for j in 0..n {
-            let of_expert =
-                |all: &Vec<f32>, e: usize| Row::new(&all[(e * n + j) * k..][..k], rounding);
-            let rows = self.weights.each_ref().map(|all| {
-                all.as_ref().map(|all| (0..experts).map(|e| of_expert(all, e)).collect::<Vec<_>>())
+            let rows = [0, 1].map(|side| {
+                let all = self.weights[side].as_ref()?;
+                let of_expert =
+                    |e| Row::new(&all[(e * n + j) * k..][..k], rounding, is_approximate[side]);
+                Some((0..experts).map(of_expert).collect::<Vec<_>>())
             });
             let of_slot = |slot: usize| {
                 let expert =
@@ -85,12 +90,12 @@ pub fn round(kind: Type, value: f64) -> f64 {
 struct Row {
     values: Vec<f64>,
     largest: f64,
-    /// The largest power of two that divides them all.
+    /// The largest power of two that divides them all, or 0 if they are only near the true weights.
     quantum: f64,
 }
 
 impl Row {
-    fn new(weights: &[f32], rounding: Type) -> Self {
+    fn new(weights: &[f32], rounding: Type, is_approximate: bool) -> Self {
         let values: Vec<_> = weights.iter().map(|&weight| round(rounding, weight.into())).collect();
         let mut quantum = 1.0;
         for value in &values {
@@ -98,6 +103,7 @@ impl Row {
                 quantum /= 2.0;
             }
         }
+        let quantum = if is_approximate { 0.0 } else { quantum };
         Self { largest: values.iter().fold(0.0, |most, it| it.abs().max(most)), quantum, values }
     }
 

@@ -2,6 +2,7 @@
 
 use anyhow::{Result, ensure};
 use ignis::linear::{Float, Input, Layer, Linear, Weights};
+use ignis::mem::resource::MIN_ALIGNMENT;
 use ignis::prelude::*;
 
 use super::case::{Activation, Case};
@@ -114,6 +115,8 @@ fn check_typed<X: Input<Y>, Y: Float>(case: &Case, tester: &Tester) -> Result<()
     })?;
     // One token's rows of x, with padding between groups, and of sums; or cuBLAS's least workspace.
     let for_token = case.mixture.map_or(1, |mixture| mixture.chosen) * (4 * k + 8 * n + 128);
+    // A graph's arena rounds that up, and the `Linear` has two words of its own for routing faults.
+    let for_token = for_token.next_multiple_of(MIN_ALIGNMENT) + 16;
     let floor = for_token.max(if m > MOST_EXACT_ROWS { 64 << 10 } else { 0 });
     let limit = case.workspace_limit.unwrap_or(256 << 20);
     ensure!(peak <= limit + floor, "the scratch had {peak} bytes");
