@@ -17,9 +17,6 @@ const ARRANGEMENTS: [(usize, usize); 9] =
 /// The shared memory that the driver reserves for each block.
 const RESERVED_SHARED: usize = 1024;
 const MAX_DEPTH: usize = 12;
-/// With one row, a ring of over four slots stays within this. A deeper one lets some multiprocessors take more than
-/// their share of the bandwidth, and the others then finish late.
-const ONE_ROW_RING_BYTES: usize = 144 << 10;
 /// The shared memory that the sums may take, unless eight rows of them need more.
 const SUM_BYTES: usize = 18 << 10;
 
@@ -139,15 +136,15 @@ impl Tiling {
             .then(|| Self { depth: bare.most_depth(card, layout), ..bare })
     }
 
-    /// The ring slots that fit, and are of use, in a tiling that has none yet.
+    /// The ring slots that fit beside a tiling that has none yet. Fewer can be faster after an ordinary
+    /// launch, but in a model the whole ring fills while the dependent kernels before the product run.
     fn most_depth(self, card: &Card, layout: Layout) -> usize {
         let room = card.shared_for(self.resident).saturating_sub(self.shared_bytes(layout));
-        let slot = self.slot_bytes(layout);
-        let useful = if self.rows == 1 { (ONE_ROW_RING_BYTES / slot).max(4) } else { MAX_DEPTH };
-        MAX_DEPTH.min(useful).min(room / slot)
+        MAX_DEPTH.min(room / self.slot_bytes(layout))
     }
 
-    /// This tiling with its ring and as many x-copying warps as fit, or `None` if it does not fit.
+    /// This tiling with as many ring slots and x-copying warps as fit, or `None` if it does not
+    /// fit.
     fn fitted(self, card: &Card, layout: Layout) -> Option<Self> {
         let depth = self.most_depth(card, layout);
         let each =
